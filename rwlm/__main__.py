@@ -1,0 +1,3 @@
+from rwlm.cli import main
+
+main()

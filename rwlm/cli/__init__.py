@@ -1,0 +1,58 @@
+"""The command line: each module of `commands` defines one `command`, named after the module.
+
+Those modules import NumPy, Numba and the rest of rwlm inside the command's body, so that help and
+usage errors are instant.
+"""
+
+import logging
+import os
+import pkgutil
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from rwlm.errors import RwlmError
+
+
+class _Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        modules = pkgutil.iter_modules([str(Path(__file__).with_name("commands"))])
+        return sorted(module.name.rstrip("_").replace("_", "-") for module in modules)
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name not in self.list_commands(context):
+            return None
+        module = "import_" if name == "import" else name.replace("-", "_")
+        return import_module(f"rwlm.cli.commands.{module}").command
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
+@click.version_option(package_name="rwlm")
+def rwlm() -> None:
+    """Train recurrent language models, measure perplexity, and rescore decoder output."""
+
+
+def run(command: click.Command, name: str) -> None:
+    """Run a command as the whole process: progress on stderr, and errors as one message."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # rwlm's own threads do all the products
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when the reader of a pipe has left
+    log = logging.getLogger("rwlm")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    try:
+        command(prog_name=name)
+    except RwlmError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(error.exit_status)
+    except (OSError, MemoryError) as error:
+        click.echo(f"Error: {error or 'out of memory'}", err=True)
+        sys.exit(1)
+
+
+def main() -> None:
+    run(rwlm, "rwlm")

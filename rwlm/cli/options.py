@@ -1,0 +1,28 @@
+"""Options that many commands share."""
+
+import click
+
+
+def _set_threads(context: click.Context, parameter: click.Parameter, count: int | None) -> None:
+    if count is not None and not context.resilient_parsing:
+        from rwlm.kernels.threads import set_threads
+
+        set_threads(count)
+
+
+threads = click.option(
+    "--threads",
+    type=click.IntRange(min=1),
+    callback=_set_threads,
+    expose_value=False,
+    help="Threads to compute on.  [default: the cores that this process may use, up to 16]",
+)
+precision = click.option(
+    "--precision",
+    type=click.Choice(["fast", "float32"]),
+    default="fast",
+    help="'fast' multiplies integers where that keeps log probabilities within 0.01.",
+)
+encoding = click.option("--encoding", default="utf-8", help="Encoding of the text that is read.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+output = click.option("-o", "--output", default="-", metavar="PATH", help="Where to write.")

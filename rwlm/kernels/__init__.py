@@ -1,0 +1,1 @@
+"""Everything that Numba compiles. The compile cache is keyed on this folder's sources."""

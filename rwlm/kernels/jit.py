@@ -1,0 +1,31 @@
+"""The decorators that turn Python functions into cached machine code."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numba import njit
+
+from rwlm.kernels.cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
+
+
+def kernel(function: Function) -> Function:
+    """A function that allocates nothing, and so needs no reference counts shared by threads."""
+    return _compiled(function, _nrt=False)
+
+
+def subkernel(function: Function) -> Function:
+    """A `kernel` that only other kernels call, which spares compiling its entry from Python."""
+    return _compiled(function, _nrt=False, no_cpython_wrapper=True)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A function that may create arrays. It is slower to compile."""
+    return _compiled(function, _nrt=True)

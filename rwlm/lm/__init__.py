@@ -1,0 +1,1 @@
+"""Language models, all behind the `LanguageModel` protocol."""

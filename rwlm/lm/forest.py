@@ -1,0 +1,40 @@
+"""Word sequences as prefix trees, so that what they share is computed once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rwlm.arrays import Ids, Indices
+from rwlm.kernels.trie import merge_prefixes
+
+
+class Forest(NamedTuple):
+    """Words growing from R root states. Row r < R is a root; row R + n is the state after node n.
+
+    words    (N,)      the word of each node
+    parents  (N,)      the row that it follows
+    levels   (T + 1,)  nodes levels[t] to levels[t + 1] lie t words from a root
+    """
+
+    words: Ids
+    parents: Ids
+    levels: Indices
+
+
+def grow_forest(
+    tokens: Ids, starts: Indices, roots: Ids, root_count: int
+) -> tuple[Forest, Ids, Ids]:
+    """Merge the sequences `tokens[starts[b] : starts[b + 1]]`, which grow from rows `roots[b]`.
+
+    Also returns the node of each token, and the row after the last word of each sequence.
+    """
+    shortness = starts[:-1] - starts[1:]
+    longest_first = shortness.argsort(kind="stable")
+    words, parents, nodes = np.empty((3, len(tokens)), np.int32)
+    levels = np.empty(1 - shortness[longest_first[0]], np.int64)
+    table = np.full(2 << len(tokens).bit_length(), -1, np.int32)
+    tips = roots.astype(np.int32)
+    count = merge_prefixes(
+        tokens, starts, longest_first, tips, root_count, table, words, parents, levels, nodes
+    )
+    return Forest(words[:count], parents[:count], levels), nodes, tips

@@ -1,0 +1,86 @@
+"""Scoring whole word sequences with any language model, in bounded memory."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from rwlm.arrays import Doubles, Floats, Ids, Indices, starts_of
+from rwlm.lm.base import LanguageModel, States
+from rwlm.lm.forest import grow_forest
+
+FOREST_TOKENS = 4096  # enough to fill the tiles, few enough for the work to stay in cache
+_NO_ROWS = np.empty(0, np.int32)
+
+
+def encode_sentences(
+    model: LanguageModel, sentences: Sequence[Sequence[str]]
+) -> tuple[Ids, Indices]:
+    """The ids of all sentences end to end, each closed by a sentence end, and where each starts."""
+    end = (model.vocabulary.end,)
+    words = list(chain.from_iterable(part for words in sentences for part in (words, end)))
+    return model.encode(words), starts_of([len(words) + 1 for words in sentences])
+
+
+def score_tokens(
+    model: LanguageModel,
+    tokens: Ids,
+    starts: Indices,
+    states: States | None = None,
+) -> Floats:
+    """(N,): the log probability of each token of the sequences `tokens[starts[b] : starts[b + 1]]`.
+
+    Every sequence begins a sentence, unless `states` (B, S) gives each its own history; those are
+    then advanced in place. Neighbours share the work on their common prefixes.
+    """
+    log_probs = np.empty(len(tokens), np.float32)
+    first = 0
+    while first < len(starts) - 1:
+        last = int(starts.searchsorted(starts[first] + FOREST_TOKENS, "right")) - 1
+        if last == first:
+            last = _end_of_long_run(starts, first)
+        own = None if states is None else states[first:last]
+        _score_group(model, tokens, starts[first : last + 1], own, log_probs)
+        first = last
+    return log_probs
+
+
+def _end_of_long_run(starts: Indices, first: int) -> int:
+    """Sequences too long for one forest advance side by side, since one alone wastes the tiles."""
+    return min(first + FOREST_TOKENS // 64, len(starts) - 1)
+
+
+def _score_group(
+    model: LanguageModel, tokens: Ids, starts: Indices, states: States | None, log_probs: Floats
+) -> None:
+    span = slice(starts[0], starts[-1])
+    count = len(starts) - 1
+    if states is None and span.stop - span.start <= FOREST_TOKENS:
+        forest, nodes, _ = grow_forest(tokens[span], starts - starts[0], np.zeros(count), 1)
+        log_probs[span] = model.score_forest(model.start(), forest, _NO_ROWS)[0][nodes]
+        return
+    if states is None:
+        states = model.start().repeat(count, axis=0)
+    done = starts[:-1].copy()
+    while len(rows := np.flatnonzero(done < starts[1:])):
+        lengths = (starts[1:] - done)[rows]
+        if lengths.sum() > FOREST_TOKENS:
+            lengths = np.minimum(lengths, max(1, FOREST_TOKENS // len(rows)))
+        piece_starts = starts_of(lengths)
+        positions = np.arange(piece_starts[-1]) + (done[rows] - piece_starts[:-1]).repeat(lengths)
+        roots = np.arange(len(rows), dtype=np.int32)
+        forest, nodes, tips = grow_forest(tokens[positions], piece_starts, roots, len(rows))
+        scores, states[rows] = model.score_forest(states[rows], forest, tips)
+        log_probs[positions] = scores[nodes]
+        done[rows] += lengths
+
+
+def sentence_totals(log_probs: Floats, starts: Indices) -> Doubles:
+    """Sum the tokens of each sentence, in float64."""
+    return np.add.reduceat(log_probs, starts[:-1], dtype=np.float64)
+
+
+def score_sentences(model: LanguageModel, sentences: Sequence[Sequence[str]]) -> Doubles:
+    """The log probability of each sentence on its own, its end included."""
+    tokens, starts = encode_sentences(model, sentences)
+    return sentence_totals(score_tokens(model, tokens, starts), starts)

@@ -1,0 +1,1 @@
+"""Networks: parameters, cells, the time loop and the output layers."""

@@ -1,0 +1,90 @@
+"""Reading text: the one rule for lines and words that every reader follows."""
+
+import unicodedata
+from collections.abc import Iterator
+
+from xopen import xopen
+
+from rwlm.errors import FormatError, UsageError
+from rwlm.files import PathLike
+
+SENTENCE_START = "<s>"
+SENTENCE_END = "</s>"
+UNKNOWN = "<unk>"
+MAX_LINE_CHARACTERS = 2**27  # above text8, a corpus that is one line of 10^8 characters
+_BLOCK_CHARACTERS = 2**18
+
+
+def read_blocks(path: PathLike, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
+    """Yield runs of whole lines, each line ending in LF, with the number of the run's first line.
+
+    `path` may be compressed, a pipe or `-`. LF, CRLF and CR all end a line.
+    """
+    number = 1
+    try:
+        with xopen(path, "rt", encoding=encoding, threads=0) as stream:
+            while block := stream.read(_BLOCK_CHARACTERS):
+                if "\0" in block:
+                    raise _not_text(path, encoding)
+                rest = stream.readline(MAX_LINE_CHARACTERS)
+                if len(rest) == MAX_LINE_CHARACTERS:
+                    line = number + block.count("\n")
+                    raise FormatError(
+                        f"{path}:{line}: the line has over {MAX_LINE_CHARACTERS:,} characters",
+                        hint="Put each sentence on a line of its own.",
+                    )
+                # Files joined with `cat` have a byte-order mark at each seam.
+                block = (block + rest).replace("\ufeff", "")
+                if not block.endswith("\n"):
+                    block += "\n"
+                yield number, block
+                number += block.count("\n")
+    except FormatError:
+        raise
+    except UnicodeError as error:
+        raise _not_text(path, encoding) from error
+    except LookupError as error:
+        raise UsageError(f"--encoding: {encoding!r} is not a text encoding") from error
+    except Exception as error:  # each decompressor has error types of its own
+        if isinstance(error, OSError) and error.filename:
+            raise FormatError(f"{path}: cannot be read: {error.strerror}") from error
+        raise FormatError(
+            f"{path}: the compressed data is cut short or damaged ({error})",
+            hint="Copy the file again, and check that its extension matches its compression.",
+        ) from error
+
+
+def _not_text(path: PathLike, encoding: str) -> FormatError:
+    return FormatError(
+        f"{path}: is not {encoding} text",
+        hint="Name its encoding with --encoding (such as utf-16 or latin-1). "
+        "If it is a model or another binary file, check the order of the arguments.",
+    )
+
+
+def read_lines(path: PathLike, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
+    """Yield each line, blank ones too, without its ending and with its number counted from 1."""
+    for first, block in read_blocks(path, encoding):
+        yield from enumerate(block[:-1].split("\n"), first)
+
+
+def split_words(line: str) -> list[str]:
+    """Split at spaces and tabs only, with accents composed (NFC)."""
+    words = unicodedata.normalize("NFC", line).replace("\t", " ").strip(" ").split(" ")
+    return [word for word in words if word] if "" in words else words
+
+
+def without_markers(words: list[str]) -> list[str]:
+    """Drop a leading `<s>` and a final `</s>`: rwlm supplies its own."""
+    if words and words[0] == SENTENCE_START:
+        words = words[1:]
+    if words and words[-1] == SENTENCE_END:
+        words = words[:-1]
+    return words
+
+
+def read_sentences(path: PathLike, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """Yield the words of each line that is not blank. `<s> </s>` is an empty sentence."""
+    for _, line in read_lines(path, encoding):
+        if words := split_words(line):
+            yield without_markers(words)

@@ -1,0 +1,1 @@
+"""Training: batches, optimisers, the schedule, the loop and checkpoints."""
