@@ -33,8 +33,10 @@ def merge_prefixes(
                 break
             word, parent = tokens[position], tips[sequence]
             slot = ((parent * 0x9E3779B1 + word * 0x85EBCA6B) >> 8) & (len(table) - 1)
-            while (node := table[slot]) >= 0 and (words[node] != word or parents[node] != parent):
+            node = table[slot]
+            while node >= 0 and (words[node] != word or parents[node] != parent):
                 slot = (slot + 1) & (len(table) - 1)
+                node = table[slot]
             if node < 0:
                 table[slot] = node = count
                 words[node], parents[node] = word, parent
