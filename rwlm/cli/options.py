@@ -26,3 +26,20 @@ precision = click.option(
 encoding = click.option("--encoding", default="utf-8", help="Encoding of the text that is read.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 output = click.option("-o", "--output", default="-", metavar="PATH", help="Where to write.")
+
+
+def _parse_shard(context: click.Context, parameter: click.Parameter, text: str) -> slice:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise click.BadParameter(f"{text!r} is not I/N with I from 1 to N, such as 2/8.")
+    return slice(int(index) - 1, None, int(count))
+
+
+# The command receives a slice: `islice(items, shard.start, None, shard.step)` is its share.
+shard = click.option(
+    "--shard",
+    default="1/1",
+    metavar="I/N",
+    callback=_parse_shard,
+    help="Do only every Nth utterance or sentence, starting with the Ith (from 1).",
+)
