@@ -1,0 +1,101 @@
+"""Back-off n-gram models."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from rwlm.arrays import Floats, Ids, Indices
+from rwlm.kernels import ngram
+from rwlm.kernels.ngram import ABSENT, FIRST_WORD, START
+from rwlm.lm.base import LanguageModel, States
+from rwlm.vocabulary import NO_WORD, Vocabulary
+
+MAX_NGRAMS = 2**30
+_NO_WORD_LOG_PROB = -100 * math.log(10)  # as in KenLM
+
+
+class NgramTrie:
+    """The arrays of `kernels.ngram`, growing as n-grams are added, shortest first."""
+
+    def __init__(self, expected: int) -> None:
+        self.count = self.unigrams = 0
+        self.keys = np.empty(0, np.int64)
+        self.values = np.empty((0, 2), np.float32)
+        self._reserve(expected + FIRST_WORD)
+        self.extend_unigrams(FIRST_WORD)
+        self.values[FIRST_WORD + NO_WORD, 0] = _NO_WORD_LOG_PROB
+
+    def _reserve(self, capacity: int) -> None:
+        keys, values = np.empty(capacity, np.int64), np.empty((capacity, 2), np.float32)
+        keys[: self.count] = self.keys[: self.count]
+        values[: self.count] = self.values[: self.count]
+        self.keys, self.values = keys, values
+        self.table = np.zeros(1 << (capacity * 3 // 2).bit_length(), np.int32)
+        if self.count > self.unigrams:
+            ngram.index_nodes(keys, self.table, self.unigrams, self.count)
+
+    def _make_room(self, nodes: int) -> None:
+        if nodes > len(self.keys):
+            self._reserve(nodes * 3 // 2)
+
+    def extend_unigrams(self, nodes: int) -> None:
+        self._make_room(nodes)
+        self.values[self.count : nodes] = -np.inf, 0
+        self.count = self.unigrams = nodes
+
+    def add(self, words: Ids, entries: Floats) -> None:
+        """words (N, order): unigram nodes; entries (N, 2): log probability, back-off weight."""
+        self._make_room(self.count + words.size - len(words))
+        self.count = ngram.add_ngrams(
+            self.keys, self.values, self.table, self.count, words, entries
+        )
+
+
+class NgramModel(LanguageModel):
+    """`<s>` is not in the vocabulary, since it is never predicted."""
+
+    def __init__(self, vocabulary: Vocabulary, trie: NgramTrie, order: int) -> None:
+        self.vocabulary, self.order, self._trie = vocabulary, order, trie
+
+    def start(self) -> States:
+        nodes = np.full((1, max(self.order - 1, 1)), ABSENT, np.int32)
+        nodes[0, 0] = START
+        return nodes.view(np.float32)
+
+    def advance(self, states: States, words: Ids) -> States:
+        trie, nodes = self._trie, _nodes(states)
+        advanced = np.empty_like(nodes)
+        words = np.ascontiguousarray(words, np.int32)
+        ngram.advance_ngrams(trie.keys, trie.table, self.vocabulary.end_id, nodes, words, advanced)
+        return advanced.view(np.float32)
+
+    def log_probs(self, states: States, words: Ids, rows: Ids | None = None) -> Floats:
+        trie, scores = self._trie, np.empty(len(words), np.float32)
+        words = np.ascontiguousarray(words, np.int32)
+        rows = np.ascontiguousarray(np.arange(len(words)) if rows is None else rows, np.int32)
+        ngram.score_ngrams(trie.keys, trie.values, trie.table, _nodes(states), words, rows, scores)
+        return scores
+
+    def distribution(self, states: States) -> Floats:
+        trie, nodes = self._trie, _nodes(states)
+        keys, listed = self._by_context
+        scores = np.tile(trie.values[: trie.unigrams, 0], (len(nodes), 1))
+        for contexts in nodes.T.astype(np.int64):  # shortest first, so that the longest prevails
+            scores += trie.values[contexts, 1:]
+            bounds = keys.searchsorted([contexts << 32, (contexts + 1) << 32])
+            for row, first, last in zip(scores, *bounds, strict=True):
+                row[keys[first:last] & 0xFFFFFFFF] = listed[first:last]
+        return scores[:, FIRST_WORD:]
+
+    @cached_property
+    def _by_context(self) -> tuple[Indices, Floats]:
+        """The sorted keys of the listed n-grams above the unigrams, and their log probabilities."""
+        trie = self._trie
+        nodes = trie.unigrams + np.flatnonzero(trie.values[trie.unigrams : trie.count, 0] > -np.inf)
+        nodes = nodes[trie.keys[nodes].argsort()]
+        return trie.keys[nodes], trie.values[nodes, 0]
+
+
+def _nodes(states: States) -> Ids:
+    return np.ascontiguousarray(states).view(np.int32)
