@@ -1,0 +1,65 @@
+from itertools import islice
+from typing import Any
+
+import click
+
+from rwlm.cli import list_options, options
+from rwlm.cli.rescoring_options import weight_options
+from rwlm.errors import UsageError
+
+
+@click.command()
+@click.argument("model")
+@click.argument("nbest")
+@list_options.list_format
+@click.option(
+    "--emit",
+    type=click.Choice(["best", "nbest", "scores"]),
+    default="best",
+    help="The best transcripts; the lists, re-ranked; or MODEL's score of each hypothesis, "
+    "in input order.",
+)
+@weight_options
+@list_options.context
+@options.shard
+@options.output
+@options.encoding
+@options.precision
+@options.threads
+def command(
+    model: str,
+    nbest: str,
+    format: str,
+    emit: str,
+    chosen: dict[str, Any],
+    arpa: str | None,
+    context: str,
+    shard: slice,
+    output: str,
+    encoding: str,
+    precision: str,
+) -> None:
+    """Rescore n-best lists with a language model.
+
+    \b
+    In natural logs, higher being better, whatever the base and sign of the lists:
+        total = acoustic + S * mix(MODEL, old LM; L on MODEL) + P * words
+
+    Scores are written as the format has them: negated natural logs for kaldi, log10 for srilm,
+    and natural logs for moses and jsonl.
+    """
+    if context == "stream" and shard.step > 1:
+        raise UsageError(
+            "--context stream needs every utterance, so it cannot be used with --shard",
+            hint="Split the lists by recording, and rescore each part on its own.",
+        )
+    list_options.protect_inputs(output, model, nbest, arpa)
+
+    from rwlm.formats.nbest import read_lists, write_rescored
+    from rwlm.tasks.loading import open_model
+    from rwlm.tasks.nbest import rescore_lists
+
+    lists = islice(read_lists(nbest, format, encoding), shard.start, None, shard.step)
+    old_lm = open_model(arpa) if arpa else None
+    rescored = rescore_lists(open_model(model, precision), lists, chosen, old_lm, context)
+    write_rescored(rescored, output, format, emit)

@@ -1,0 +1,33 @@
+"""What the commands that read n-best lists share."""
+
+from pathlib import Path
+
+import click
+
+from rwlm.errors import UsageError
+from rwlm.formats.nbest import FORMATS
+from rwlm.lm.tokeniser import RULES
+
+list_format = click.option(
+    "--format",
+    type=click.Choice(FORMATS),
+    required=True,
+    help="The format of NBEST, which is a folder for kaldi and srilm.",
+)
+context = click.option(
+    "--context",
+    type=click.Choice(["sentence", "stream"]),
+    default="sentence",
+    help="'stream' carries the state on from the best hypothesis of the utterance before.",
+)
+rule_names = click.Choice(list(RULES))
+
+
+def protect_inputs(output: str, *inputs: str | None) -> None:
+    """Refuse an output that would replace an input."""
+    target = Path(output).resolve()
+    if output == "-" or not target.is_file():
+        return
+    for path in filter(None, inputs):
+        if Path(path).resolve() == target:
+            raise UsageError(f"{output}: is also an input", hint="Name another file with -o.")
