@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from rwlm.errors import UsageError
+from rwlm.files import PathLike
 from rwlm.formats.nbest import FORMATS
 from rwlm.lm.tokeniser import RULES
 
@@ -23,7 +24,7 @@ context = click.option(
 rule_names = click.Choice(list(RULES))
 
 
-def protect_inputs(output: str, *inputs: str | None) -> None:
+def protect_inputs(output: str, *inputs: PathLike | None) -> None:
     """Refuse an output that would replace an input."""
     target = Path(output).resolve()
     if output == "-" or not target.is_file():

@@ -22,7 +22,7 @@ class Tokenised(LanguageModel):
     def __init__(self, inner: LanguageModel, tokeniser: Tokeniser) -> None:
         self.inner, self.tokeniser = inner, tokeniser
         self.vocabulary, self.context = inner.vocabulary, inner.context
-        self._spellings = [(token,) for token in inner.encode(self.vocabulary.words).tolist()]
+        self._spellings: list[tuple[int, ...]] = [(token,) for token in range(len(self.vocabulary))]
         self._ids = {self.vocabulary.end: self.vocabulary.end_id}
         self._growing = threading.Lock()
 
@@ -34,9 +34,10 @@ class Tokenised(LanguageModel):
         return np.fromiter(map(self._ids.__getitem__, words), np.int32, len(words))
 
     def _new_id(self, tokens: list[str]) -> int:
-        if len(tokens) == 1 and tokens[0] in self.vocabulary:
-            return self.vocabulary.ids[tokens[0]]
-        self._spellings.append(tuple(self.inner.encode(tokens).tolist()))
+        spelling = tuple(self.inner.encode(tokens).tolist())
+        if len(spelling) == 1 and 0 <= spelling[0] < len(self.vocabulary):
+            return spelling[0]
+        self._spellings.append(spelling)
         return len(self._spellings) - 1
 
     def knows(self, word: str) -> bool:

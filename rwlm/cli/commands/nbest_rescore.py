@@ -1,15 +1,19 @@
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rwlm.cli import list_options, options
+from rwlm.cli.model_options import model_argument
 from rwlm.cli.rescoring_options import weight_options
 from rwlm.errors import UsageError
 
+if TYPE_CHECKING:
+    from rwlm.tasks.loading import ModelChoice
+
 
 @click.command()
-@click.argument("model")
+@model_argument
 @click.argument("nbest")
 @list_options.list_format
 @click.option(
@@ -24,10 +28,9 @@ from rwlm.errors import UsageError
 @options.shard
 @options.output
 @options.encoding
-@options.precision
 @options.threads
 def command(
-    model: str,
+    model: "ModelChoice",
     nbest: str,
     format: str,
     emit: str,
@@ -37,7 +40,6 @@ def command(
     shard: slice,
     output: str,
     encoding: str,
-    precision: str,
 ) -> None:
     """Rescore n-best lists with a language model.
 
@@ -53,13 +55,13 @@ def command(
             "--context stream needs every utterance, so it cannot be used with --shard",
             hint="Split the lists by recording, and rescore each part on its own.",
         )
-    list_options.protect_inputs(output, model, nbest, arpa)
+    list_options.protect_inputs(output, *model.paths, nbest, arpa)
 
     from rwlm.formats.nbest import read_lists, write_rescored
     from rwlm.tasks.loading import open_model
     from rwlm.tasks.nbest import rescore_lists
 
     lists = islice(read_lists(nbest, format, encoding), shard.start, None, shard.step)
-    old_lm = open_model(arpa) if arpa else None
-    rescored = rescore_lists(open_model(model, precision), lists, chosen, old_lm, context)
+    old_lm = open_model(arpa, encoding=encoding) if arpa else None
+    rescored = rescore_lists(model.open(encoding), lists, chosen, old_lm, context)
     write_rescored(rescored, output, format, emit)

@@ -1,10 +1,14 @@
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rwlm.cli import list_options, options
+from rwlm.cli.model_options import model_argument
 from rwlm.cli.rescoring_options import weight_options
+
+if TYPE_CHECKING:
+    from rwlm.tasks.loading import ModelChoice
 
 _REPORT = """\
 # Tuned on {utterances} utterances, {words} words.
@@ -15,7 +19,7 @@ change {difference_interval[0]:+.2f} to {difference_interval[1]:+.2f}.
 
 
 @click.command()
-@click.argument("model")
+@model_argument
 @click.argument("nbest")
 @list_options.list_format
 @click.option("--ref", required=True, metavar="FILE", help="References: `utterance words` lines.")
@@ -29,10 +33,9 @@ change {difference_interval[0]:+.2f} to {difference_interval[1]:+.2f}.
 @options.output
 @options.as_json
 @options.encoding
-@options.precision
 @options.threads
 def command(
-    model: str,
+    model: "ModelChoice",
     nbest: str,
     format: str,
     ref: str,
@@ -43,14 +46,13 @@ def command(
     output: str,
     as_json: bool,
     encoding: str,
-    precision: str,
 ) -> None:
     """Find the rescoring weights with the fewest word errors.
 
     NBEST holds the lists of a development set. Weights that you give stay fixed, and the others
     are searched. The result is a file for --weights.
     """
-    list_options.protect_inputs(output, model, nbest, ref, arpa)
+    list_options.protect_inputs(output, *model.paths, nbest, ref, arpa)
 
     from rwlm.files import write_text
     from rwlm.formats.nbest import read_lists
@@ -60,7 +62,7 @@ def command(
     from rwlm.tasks.wer import References
 
     with write_text(output) as stream:
-        new_lm, old_lm = open_model(model, precision), open_model(arpa) if arpa else None
+        new_lm, old_lm = model.open(encoding), open_model(arpa, encoding=encoding) if arpa else None
         references = References(ref, normalise or tokeniser_of(new_lm).rule, encoding)
         lists = read_lists(nbest, format, encoding)
         weights, figures = tune(new_lm, lists, references, chosen, old_lm, context)
