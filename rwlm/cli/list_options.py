@@ -25,10 +25,12 @@ rule_names = click.Choice(list(RULES))
 
 
 def protect_inputs(output: str, *inputs: PathLike | None) -> None:
-    """Refuse an output that would replace an input."""
+    """Refuse an output that would replace an input, or a file in a folder of inputs."""
     target = Path(output).resolve()
     if output == "-" or not target.is_file():
         return
-    for path in filter(None, inputs):
-        if Path(path).resolve() == target:
-            raise UsageError(f"{output}: is also an input", hint="Name another file with -o.")
+    if any(Path(path).resolve() in (target, target.parent) for path in filter(None, inputs)):
+        raise UsageError(
+            f"{output}: is also an input, or exists in a folder of inputs",
+            hint="Name another file with -o.",
+        )
