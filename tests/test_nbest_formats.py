@@ -138,6 +138,7 @@ GOOD = '{"utt": "u", "text": "a", "am": -1}\n'
         ("kaldi", KALDI | {"acwt": ""}, "both ac_cost and acwt"),
         ("kaldi", {"words_text": ""}, "no acoustic costs"),
         ("kaldi", {"lists": ""}, "not a folder"),
+        ("srilm", {"u": ""}, "u: is empty"),
         ("srilm", {"u": "-1 -2 red fox\n"}, "u:1: the word count"),
         ("srilm", {"u": "NBestList1.0\n-5 red\n"}, "u:2: starts with '-5'"),
         ("srilm", {"u": "NBestList2.0\n(-5) red ( st: 0\n"}, "u:2: 'red' is not followed"),

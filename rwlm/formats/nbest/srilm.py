@@ -45,7 +45,12 @@ def _utterance_of(file: str) -> str:
 def _read_list(path: str, encoding: str) -> NBest:
     lines = read_lines(path, encoding)
     rows = [(number, fields) for number, line in lines if (fields := split_words(line))]
-    header = rows[0][1] if rows else None
+    if not rows:
+        raise FormatError(
+            f"{path}: is empty",
+            hint="Decode the utterance again, or write `0 0 0` there for an empty hypothesis.",
+        )
+    header = rows[0][1]
     if header == ["NBestList1.0"]:
         parse, kind, rows = _total_only, OldLm.HIDDEN, rows[1:]
     elif header == ["NBestList2.0"]:
