@@ -1,0 +1,86 @@
+"""The time loop: one driver for every cell, forward and backward, over sequences and trees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rwlm.arrays import Floats, Ids, Indices
+from rwlm.kernels.equations import evaluate
+from rwlm.kernels.jit import kernel, subkernel
+from rwlm.kernels.packing import NO_DITHER, Packed, pack_row, rows_from
+from rwlm.kernels.product import multiply
+from rwlm.kernels.team import ALONE, share, team_size
+
+_CACHED_WEIGHT_BYTES = 2**19  # weights that every thread can keep in its own L2 cache
+_MOST_ROWS = 96  # in a block, so that a step's buffers stay in cache too
+
+
+class Product(NamedTuple):
+    """out (+)= source @ right + bias, for the tokens of a step. `left` receives `source`, packed."""
+
+    source: Floats
+    left: Packed
+    right: Packed
+    bias: Floats
+    out: Floats
+    add: bool
+
+
+@subkernel
+def _phase(
+    team: int, cell: tuple[int, ...], phase: int, first: int, last: int, product: Product, pack: bool
+) -> None:
+    equations, table, parents, roots = cell
+    rows = last - first
+    tasks = min(rows, team_size(team))
+    for task in share(team, tasks, rows // tasks * product.source.shape[1]):
+        start, stop = first + task * rows // tasks, first + (task + 1) * rows // tasks
+        evaluate(equations, (table, parents, roots, phase, start, stop))
+        for row in range(start, stop if pack else start):
+            pack_row(product.source, row, product.left, row, np.int64(NO_DITHER))
+
+
+@subkernel
+def _step(
+    team: int, cell: tuple[int, ...], first: int, last: int, products: tuple[Product, ...], count: int
+) -> None:
+    """With rows enough, each thread takes its own through the step; else they split the units."""
+    rows, threads = last - first, team_size(team)
+    weight_bytes = products[0].right.values.nbytes
+    enough = 2 if weight_bytes <= _CACHED_WEIGHT_BYTES else 32
+    blocks = threads * (1 + rows // (threads * _MOST_ROWS)) if rows >= enough * threads else 1
+    inner = team if blocks == 1 else ALONE
+    for block in share(team, blocks, rows // blocks * (weight_bytes // 128 + 200)):
+        start, stop = first + block * rows // blocks, first + (block + 1) * rows // blocks
+        for phase in range(count + 1):
+            product = products[min(phase, len(products) - 1)]
+            _phase(inner, cell, phase, start, stop, product, phase < count)
+            if phase < count:
+                left = rows_from(product.left, start, product.left.depth)
+                out = product.out[start:stop]
+                multiply(inner, left, product.right, product.bias, out, product.add)
+
+
+@kernel
+def run_steps(
+    team: int,
+    equations: int,
+    table: Indices,
+    parents: Ids,
+    roots: int,
+    levels: Indices,
+    backward: bool,
+    products: tuple[Product, ...],
+    count: int,
+) -> None:
+    """Take the tokens levels[t] to levels[t + 1] through each step t, last step first if `backward`.
+
+    A step alternates the `count` + 1 phases of `equations` with the first `count` of `products`,
+    which must not be empty even if `count` is 0.
+    """
+    cell = equations, np.int64(table.ctypes.data), np.int64(parents.ctypes.data), roots
+    steps = len(levels) - 1
+    for index in range(steps):
+        t = steps - 1 - index if backward else index
+        if levels[t] < levels[t + 1]:
+            _step(team, cell, levels[t], levels[t + 1], products, count)

@@ -1,0 +1,207 @@
+"""Softmax normalisers and their gradients, without a tokens-by-words matrix of floats.
+
+Words form groups (the whole vocabulary, or one class each), and groups are cut into blocks. Tokens
+are sorted by group. A slot is one token's meeting with one block of its group; the logits of a few
+slots at a time are made, exponentiated and summed while they are in cache.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rwlm.arrays import Floats, Ids, Indices
+from rwlm.kernels.jit import kernel, subkernel
+from rwlm.kernels.maths import above, exp_of_negative, filled, lane_max, lane_sum, maximum
+from rwlm.kernels.memory import load, load_or, matrix_at, store
+from rwlm.kernels.packing import (
+    NO_DITHER,
+    Packed,
+    pack_columns,
+    pack_panels,
+    pack_row,
+    panels_from,
+    rows_from,
+)
+from rwlm.kernels.product import multiply
+from rwlm.kernels.rows import dot, rows_of, task_count
+from rwlm.kernels.target import LANES
+from rwlm.kernels.team import ALONE, seat_number, share
+
+BLOCK_WORDS = 384  # whole tiles at every vector width
+SCRATCH_ROWS = 64
+# The columns of a table of blocks
+FIRST_WORD, WORDS, FIRST_PANEL, FIRST_TOKEN, TOKENS, FIRST_SLOT = range(6)
+
+
+class Slots(NamedTuple):
+    """For each slot: its largest logit, and the sum and the values of exp(logit - peak)."""
+
+    peaks: Floats
+    sums: Floats
+    exps: Packed
+
+
+@kernel
+def pack_blocks(team: int, weight: Floats, blocks: Indices, out: Packed) -> None:
+    """`pack_panels`, with each block starting a panel."""
+    for block in share(team, len(blocks), BLOCK_WORDS * weight.shape[1] // 4):
+        word = blocks[block, FIRST_WORD]
+        own = panels_from(out, blocks[block, FIRST_PANEL], out.depth)
+        pack_panels(np.int64(ALONE), weight[word : word + blocks[block, WORDS]], own)
+
+
+@subkernel
+def _exponentiate(logits: Floats, row: int) -> tuple[float, float]:
+    even = odd = filled(-np.inf)
+    for column in range(0, logits.shape[1], 2 * LANES):
+        even = maximum(even, load_or(logits, (row, column), -np.inf))
+        odd = maximum(odd, load_or(logits, (row, column + LANES), -np.inf))
+    peak, total = lane_max(maximum(even, odd)), filled(0)
+    for column in range(0, logits.shape[1], LANES):
+        x = exp_of_negative(load_or(logits, (row, column), -np.inf) - peak)
+        store(logits, (row, column), x)
+        total += x
+    return peak, lane_sum(total)
+
+
+@kernel
+def exponentiate(
+    team: int,
+    x: Packed,
+    weight: Packed,
+    bias: Floats,
+    blocks: Indices,
+    slots: Slots,
+    least_kept: float,
+    floors: Floats,
+    key: int,
+    scratch: Floats,
+) -> None:
+    """Fill the slots.
+
+    least_kept  `slots.exps` may be left out where every log probability is below this
+    floors      (N,) -inf. Threads race to note peaks in it; any of them bounds the normaliser.
+    key         the dither key of the first slot
+    scratch     (threads, SCRATCH_ROWS * BLOCK_WORDS)
+    """
+    for block in share(team, len(blocks), len(floors) * x.depth * 4):
+        word, words = blocks[block, FIRST_WORD], blocks[block, WORDS]
+        right = panels_from(weight, blocks[block, FIRST_PANEL], x.depth)
+        address = scratch[seat_number(team) :].ctypes.data
+        for start in range(0, blocks[block, TOKENS], SCRATCH_ROWS):
+            token, slot = blocks[block, FIRST_TOKEN] + start, blocks[block, FIRST_SLOT] + start
+            rows = min(SCRATCH_ROWS, blocks[block, TOKENS] - start)
+            logits = matrix_at(scratch, address, rows, words)
+            left = rows_from(x, token, x.depth)
+            multiply(np.int64(ALONE), left, right, bias[word:], logits, np.bool_(False))
+            for row in range(rows):
+                slots.peaks[slot + row], slots.sums[slot + row] = _exponentiate(logits, row)
+            for row in range(rows):
+                peak = slots.peaks[slot + row]
+                if peak > floors[token + row]:
+                    floors[token + row] = peak
+                if not peak - floors[token + row] < least_kept:
+                    pack_row(logits, row, slots.exps, slot + row, key + slot + row)
+
+
+@kernel
+def combine(
+    team: int,
+    blocks: Indices,
+    first_blocks: Ids,
+    slots: Slots,
+    least_exact: float,
+    x: Floats,
+    weight: Floats,
+    bias: Floats,
+    log_sums: Floats,
+) -> None:
+    """log_sums[n] = log sum exp(logits), over the group that begins at block first_blocks[n].
+
+    Words whose log probability is above `least_exact` have their logits made again in float32.
+    """
+    for task in share(team, task_count(len(log_sums)), 20000):
+        for n in rows_of(task, len(log_sums)):
+            first = last = np.int64(first_blocks[n])
+            offset = n - blocks[first, FIRST_TOKEN]
+            top = np.float32(-np.inf)
+            while last < len(blocks) and blocks[last, FIRST_TOKEN] == blocks[first, FIRST_TOKEN]:
+                top = max(top, slots.peaks[blocks[last, FIRST_SLOT] + offset])
+                last += 1
+            total = 0.0
+            for block in range(first, last):
+                slot = blocks[block, FIRST_SLOT] + offset
+                total += slots.sums[slot] * math.exp(slots.peaks[slot] - top)
+            least_logit = top + math.log(total) + least_exact
+            for block in range(first, last):
+                slot = blocks[block, FIRST_SLOT] + offset
+                if slots.peaks[slot] > least_logit + 1e-3:
+                    least = math.exp(least_logit - slots.peaks[slot])
+                    factor = math.exp(slots.peaks[slot] - top)
+                    exps, words = slots.exps.values, blocks[block, WORDS]
+                    for start in range(0, words, LANES):
+                        if lane_max(above(load(exps, (slot, start)), least)):
+                            for column in range(start, min(start + LANES, words)):
+                                if exps[slot, column] > least:
+                                    word = blocks[block, FIRST_WORD] + column
+                                    logit = dot(x, n, weight, word) - top
+                                    logit += bias[word] if len(bias) else np.float32(0)
+                                    total += math.exp(logit) - exps[slot, column] * factor
+            log_sums[n] = top + math.log(total)
+
+
+@kernel
+def backpropagate(
+    team: int,
+    x: Floats,
+    weight: Floats,
+    blocks: Indices,
+    slots: Slots,
+    log_sums: Floats,
+    scale: float,
+    key: int,
+    parts: Indices,
+    scratch: tuple[Packed, Packed, Packed],
+    dx: Floats,
+    dweight: Floats,
+    add: bool,
+    dbias: Floats,
+) -> None:
+    """The gradient of scale * sum(log_sums): with P the probabilities, dx = P W and dW = P' x.
+
+    parts    task i takes blocks parts[i] to parts[i + 1], and writes its share of the gradient of
+             x to dx[i * N : (i + 1) * N]
+    scratch  for every task, panels for a block of W, for x and for a block of P
+    add      whether to add to `dweight`; the optional `dbias` is always added to
+    """
+    tasks, (count, width) = len(parts) - 1, x.shape
+    alone, none, plain = np.int64(ALONE), dbias[:0], np.int64(NO_DITHER)
+    for task in share(team, tasks, count * width * 16):
+        own_dx = dx[task * count : (task + 1) * count]
+        for n in range(count):
+            for column in range(0, width, LANES):
+                store(own_dx, (n, column), filled(0))
+        packed_token = -1
+        for block in range(parts[task], parts[task + 1]):
+            word, words = blocks[block, FIRST_WORD], blocks[block, WORDS]
+            token, tokens = blocks[block, FIRST_TOKEN], blocks[block, TOKENS]
+            slot = blocks[block, FIRST_SLOT]
+            p_rows = rows_from(slots.exps, slot, words)
+            factors = p_rows.scales[:tokens]
+            for n in range(0, tokens, LANES):
+                share_of_sum = exp_of_negative(load(slots.peaks, slot + n) - load(log_sums, token + n))
+                store(factors, n, load(factors, n) * share_of_sum * scale)
+            w_columns = panels_from(scratch[0], task * len(scratch[0].values) // tasks, words)
+            x_columns = panels_from(scratch[1], task * len(scratch[1].values) // tasks, tokens)
+            p_columns = panels_from(scratch[2], task * len(scratch[2].values) // tasks, tokens)
+
+            pack_columns(alone, weight[word : word + words], none, width, w_columns, none, plain)
+            multiply(alone, p_rows, w_columns, none, own_dx[token : token + tokens], np.bool_(True))
+
+            if token != packed_token:
+                pack_columns(alone, x[token : token + tokens], none, width, x_columns, none, plain)
+                packed_token = token
+            own_dbias = dbias[word : word + words]
+            pack_columns(alone, p_rows.values[:tokens], factors, words, p_columns, own_dbias, key + slot)
+            multiply(alone, p_columns, x_columns, none, dweight[word : word + words], add)

@@ -1,0 +1,89 @@
+"""The products and row operations that layers are made of, with their memory and packing."""
+
+import numpy as np
+
+from rwlm.arrays import Floats, Ids
+from rwlm.kernels import packing, pool, rows
+from rwlm.kernels.packing import NO_DITHER, NOTHING, Kind, Packed
+from rwlm.kernels.product import multiply
+from rwlm.kernels.team import leader
+from rwlm.nn.parameters import Parameter
+
+_GRADIENT_TOKENS = 1536  # summed in one product, so that its panels stay in cache
+
+
+def as_left(x: Floats, kind: Kind) -> Packed:
+    packed = packing.empty_rows(kind.left, *x.shape)
+    packing.pack_rows(leader(), x, packed)
+    return packed
+
+
+def _columns(x: Floats, dtype: np.dtype, sums: Floats = NOTHING) -> Packed:
+    packed = packing.empty_panels(dtype, x.shape[1], len(x))
+    packing.pack_columns(leader(), x, NOTHING, x.shape[1], packed, sums, NO_DITHER)
+    return packed
+
+
+def for_forward(weight: Parameter, kind: Kind) -> Packed:
+    """The right operand of x @ weight.T, packed once for each value of the weight."""
+    if ("forward", kind) not in weight.derived:
+        packed = packing.empty_panels(kind.right, *weight.shape)
+        packing.pack_panels(leader(), weight.derived.get("dropped", weight.value), packed)
+        weight.derived["forward", kind] = packed
+    return weight.derived["forward", kind]
+
+
+def for_backward(weight: Parameter, kind: Kind) -> Packed:
+    """The right operand of dz @ weight."""
+    if ("backward", kind) not in weight.derived:
+        value = weight.derived.get("dropped", weight.value)
+        weight.derived["backward", kind] = _columns(value, kind.right)
+    return weight.derived["backward", kind]
+
+
+def value_of(bias: Parameter | None) -> Floats:
+    return NOTHING if bias is None else bias.value
+
+
+def affine(x: Packed, weight: Parameter, bias: Parameter | None, kind: Kind) -> Floats:
+    """x @ weight.T + bias, from (N, D) to (N, H)."""
+    out = pool.empty((len(x.values), weight.shape[0]))
+    multiply(leader(), x, for_forward(weight, kind), value_of(bias), out, False)
+    return out
+
+
+def add_affine_gradients(
+    dz: Floats, inputs: list[tuple[Parameter, Floats]], bias: Parameter | None, kind: Kind
+) -> None:
+    """For z = bias + the sum of x @ weight.T over the (weight, x) in `inputs`."""
+    for start in range(0, len(dz), _GRADIENT_TOKENS):
+        tokens = slice(start, start + _GRADIENT_TOKENS)
+        left = _columns(dz[tokens], kind.left, NOTHING if bias is None else bias.touch())
+        for weight, x in inputs:
+            right = _columns(x[tokens], kind.right)
+            multiply(leader(), left, right, NOTHING, weight.grad, weight.touch_all())
+
+
+def gather(source: Floats, chosen: Ids) -> Floats:
+    """source[chosen], with zeros for negative rows."""
+    out = pool.empty((len(chosen), source.shape[1]))
+    rows.gather_rows(leader(), source, chosen, out)
+    return out
+
+
+def in_turn(count: int) -> Ids:
+    return np.arange(count, dtype=np.int32)
+
+
+def scatter_add(out: Floats, targets: Ids, source: Floats, factors: Floats = NOTHING) -> None:
+    """out[targets[n]] += factors[n] * source[n], repeated targets included."""
+    rows.add_rows(leader(), source, in_turn(len(targets)), factors, out, targets)
+
+
+def drop_out(x: Floats, masks: Ids, seed: int, rate: float) -> Floats:
+    """Rows with equal `masks` lose the same units. The same call serves for the gradient."""
+    if not rate:
+        return x
+    out = pool.empty(x.shape)
+    rows.drop_out(leader(), x, masks, seed, float(rate), out)
+    return out
