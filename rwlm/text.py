@@ -83,8 +83,14 @@ def without_markers(words: list[str]) -> list[str]:
     return words
 
 
-def read_sentences(path: PathLike, encoding: str = "utf-8") -> Iterator[list[str]]:
-    """Yield the words of each line that is not blank. `<s> </s>` is an empty sentence."""
-    for _, line in read_lines(path, encoding):
+def read_numbered_sentences(
+    path: PathLike, encoding: str = "utf-8"
+) -> Iterator[tuple[int, list[str]]]:
+    """The number and words of each line that is not blank. `<s> </s>` is an empty sentence."""
+    for number, line in read_lines(path, encoding):
         if words := split_words(line):
-            yield without_markers(words)
+            yield number, without_markers(words)
+
+
+def read_sentences(path: PathLike, encoding: str = "utf-8") -> Iterator[list[str]]:
+    return (words for _, words in read_numbered_sentences(path, encoding))

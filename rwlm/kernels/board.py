@@ -28,7 +28,7 @@ _SPINS_BEFORE_SLEEP = 40_000  # under a millisecond: longer than Python takes be
 
 @subkernel
 def post(seat: int, count: int, function: int, arguments: int) -> bool:
-    """Open a job of `count` tasks, unless there are no helpers or another thread is leading them."""
+    """Open a job of `count` tasks, unless there are no helpers or another thread leads them."""
     board = peek(seat + BOARD)
     size = peek(board + SIZE)
     if size == 1 or exchange(board + TAKEN, 1):
@@ -78,7 +78,7 @@ def _run_job(typing: Any, function: Any, arguments: Any, seat: Any) -> Any:
 
 @kernel
 def serve(seat: int, pipe: int) -> None:
-    """A helper's whole life: join each job, and sleep on the pipe when none has come for a while."""
+    """A helper's whole life: join each job, and sleep on the pipe if none comes for a while."""
     board = peek(seat + BOARD)
     joined = spins = 0
     while not peek(board + DISBANDED):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from numba import njit
+from numba.core.types import unliteral
 
 from rwlm.kernels.cache import KernelCache
 
@@ -13,6 +14,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     dispatcher._cache = KernelCache(function)
+    # Numba would compile a callee again for each constant that a caller passes.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: resolve([*map(unliteral, kinds)], named)
     return dispatcher
 
 

@@ -63,7 +63,9 @@ class Lanes:
         values = [lanes.value for lanes in (self, *others)]
         return self.like(call(self.builder, f"llvm.{intrinsic}.v{LANES}f32", FLOATS, *values))
 
-    def if_above(self, limit: "Lanes | float", yes: "Lanes | float", no: "Lanes | float") -> "Lanes":
+    def if_above(
+        self, limit: "Lanes | float", yes: "Lanes | float", no: "Lanes | float"
+    ) -> "Lanes":
         above = self.builder.fcmp_ordered(">", self.value, self.like(limit).value)
         return self.like(self.builder.select(above, self.like(yes).value, self.like(no).value))
 
@@ -118,5 +120,7 @@ def _register(name: Any, function: Callable[..., Lanes], applies: Callable[..., 
 for _name in "add", "sub", "mul", "truediv":
     for _spelling in _name, f"i{_name}":
         _register(
-            getattr(operator, _spelling), getattr(operator, _name), lambda kinds: lanes_type in kinds
+            getattr(operator, _spelling),
+            getattr(operator, _name),
+            lambda kinds: lanes_type in kinds,
         )

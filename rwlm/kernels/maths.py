@@ -8,7 +8,16 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from rwlm.kernels.lanes import FLOATS, I32, INTEGERS, LANE_NUMBERS, Lanes, lanes_type, lanewise, splat
+from rwlm.kernels.lanes import (
+    FLOATS,
+    I32,
+    INTEGERS,
+    LANE_NUMBERS,
+    Lanes,
+    lanes_type,
+    lanewise,
+    splat,
+)
 from rwlm.kernels.target import LANES
 
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits

@@ -159,6 +159,14 @@ def _matrix(context: Any, builder: ir.IRBuilder, kind: Any, data: Any, shape: An
 
 
 @intrinsic
+def address_of(typing: Any, array: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, I64)
+
+    return types.int64(array), emit
+
+
+@intrinsic
 def matrix_at(typing: Any, like: Any, address: Any, rows: Any, columns: Any) -> Any:
     """The memory at `address` as a matrix with the dtype of `like`."""
     kind = types.Array(like.dtype, 2, "C")

@@ -128,7 +128,7 @@ def pack_rows(team: int, source: Floats, out: Packed) -> None:
     """The rows of `source` as a left operand."""
     for task in share(team, (len(source) + 7) // 8, 8 * source.shape[1] // 4):
         for row in range(task * 8, min(task * 8 + 8, len(source))):
-            pack_row(source, row, out, row, np.int64(NO_DITHER))  # type: ignore[arg-type]
+            pack_row(source, row, out, row, NO_DITHER)
 
 
 @kernel
@@ -163,7 +163,13 @@ def pack_panels(team: int, source: Floats, out: Packed) -> None:
 
 @kernel
 def pack_columns(
-    team: int, source: NDArray[Any], factors: Floats, width: int, out: Packed, sums: Floats, key: int
+    team: int,
+    source: NDArray[Any],
+    factors: Floats,
+    width: int,
+    out: Packed,
+    sums: Floats,
+    key: int,
 ) -> None:
     """The first `width` columns of `source` as either operand.
 
@@ -200,7 +206,10 @@ def pack_columns(
                 store(sums, column, load(sums, column) + load(totals, (1, column - first)))
         for start in range(0, depth, per_word(values)):
             for column in range(first, last, LANES):
-                inverse, total = load(totals, (0, column - first)), load(totals, (2, column - first))
+                inverse, total = (
+                    load(totals, (0, column - first)),
+                    load(totals, (2, column - first)),
+                )
                 for place in range(per_word(values)):
                     row, x = start + place, filled(0)
                     if row < depth:

@@ -29,15 +29,14 @@ def multiply(team: int, left: Packed, right: Packed, bias: Floats, out: Floats, 
     for task in share(team, blocks * groups, max(height // blocks, 4) * span * words // 2):
         block, panel = task // groups, task % groups * span
         count = min(span, panels - panel)
-        upcoming = 0
-        for index in range(block * tiles // blocks, (block + 1) * tiles // blocks):
-            row = index * TILE_ROWS
+        first = block * tiles // blocks
+        for index in range((block + 1) * tiles // blocks - first):
+            row = (first + index) * TILE_ROWS
             rows = min(TILE_ROWS, height - row)
             for r in range(row, row + rows):
                 for p in range(panel + 1, panel + count + 1):
                     prefetch(out, (r, p * LANES - 1))
-            ahead = panel + span + upcoming if upcoming < span else panel
-            upcoming += 1
+            ahead = panel + span + index if index < span else panel
             tile(left.values, row, right.values, panel, (rows, count, words), ahead, sums)
             for p in range(count):
                 column = (panel + p) * LANES

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from rwlm.arrays import Floats, Ids, Indices
 from rwlm.kernels.equations import evaluate
 from rwlm.kernels.jit import kernel, subkernel
+from rwlm.kernels.memory import address_of
 from rwlm.kernels.packing import NO_DITHER, Packed, pack_row, rows_from
 from rwlm.kernels.product import multiply
 from rwlm.kernels.team import ALONE, share, team_size
@@ -16,7 +15,7 @@ _MOST_ROWS = 96  # in a block, so that a step's buffers stay in cache too
 
 
 class Product(NamedTuple):
-    """out (+)= source @ right + bias, for the tokens of a step. `left` receives `source`, packed."""
+    """out (+)= source @ right + bias, for a step's tokens. `left` receives `source`, packed."""
 
     source: Floats
     left: Packed
@@ -28,7 +27,13 @@ class Product(NamedTuple):
 
 @subkernel
 def _phase(
-    team: int, cell: tuple[int, ...], phase: int, first: int, last: int, product: Product, pack: bool
+    team: int,
+    cell: tuple[int, ...],
+    phase: int,
+    first: int,
+    last: int,
+    product: Product,
+    pack: bool,
 ) -> None:
     equations, table, parents, roots = cell
     rows = last - first
@@ -37,12 +42,17 @@ def _phase(
         start, stop = first + task * rows // tasks, first + (task + 1) * rows // tasks
         evaluate(equations, (table, parents, roots, phase, start, stop))
         for row in range(start, stop if pack else start):
-            pack_row(product.source, row, product.left, row, np.int64(NO_DITHER))
+            pack_row(product.source, row, product.left, row, NO_DITHER)
 
 
 @subkernel
 def _step(
-    team: int, cell: tuple[int, ...], first: int, last: int, products: tuple[Product, ...], count: int
+    team: int,
+    cell: tuple[int, ...],
+    first: int,
+    last: int,
+    products: tuple[Product, ...],
+    count: int,
 ) -> None:
     """With rows enough, each thread takes its own through the step; else they split the units."""
     rows, threads = last - first, team_size(team)
@@ -73,12 +83,12 @@ def run_steps(
     products: tuple[Product, ...],
     count: int,
 ) -> None:
-    """Take the tokens levels[t] to levels[t + 1] through each step t, last step first if `backward`.
+    """Take tokens levels[t] to levels[t + 1] through each step t, the last first if `backward`.
 
     A step alternates the `count` + 1 phases of `equations` with the first `count` of `products`,
     which must not be empty even if `count` is 0.
     """
-    cell = equations, np.int64(table.ctypes.data), np.int64(parents.ctypes.data), roots
+    cell = equations, address_of(table), address_of(parents), roots
     steps = len(levels) - 1
     for index in range(steps):
         t = steps - 1 - index if backward else index

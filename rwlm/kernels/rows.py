@@ -67,14 +67,14 @@ def pair_logits(
         for n in rows_of(task, len(rows)):
             for column in range(0, x.shape[1], 16):
                 prefetch(weight, (words[min(n + 2, len(rows) - 1)], column))
-            out[n] = dot(x, np.int64(rows[n]), weight, np.int64(words[n]))
+            out[n] = dot(x, rows[n], weight, words[n])
             if len(bias):
                 out[n] += bias[words[n]]
 
 
 @kernel
 def enlist_rows(rows: Ids, listed: Flags, listing: Ids, count: int, matrix: Floats) -> int:
-    """Append to `listing[:count]` the rows not yet `listed`, zero them, and return the new count."""
+    """Append to `listing[:count]` the rows not yet `listed`, and zero them. Returns the count."""
     for n in range(len(rows)):
         row = rows[n]
         if not listed[row]:
@@ -88,7 +88,7 @@ def enlist_rows(rows: Ids, listed: Flags, listing: Ids, count: int, matrix: Floa
 
 @kernel
 def drop_out(team: int, x: Floats, masks: Ids, seed: int, rate: float, out: Floats) -> None:
-    """Zero a share `rate` of x and scale up the rest. Row n's mask depends on seed + masks[n] only."""
+    """Zero a share `rate` of x and scale up the rest. seed + masks[n] decides row n's mask."""
     for task in share(team, task_count(len(x)), 12 * x.shape[1]):
         for n in rows_of(task, len(x)):
             for column in range(0, x.shape[1], LANES):

@@ -13,7 +13,7 @@ import numpy as np
 from rwlm.arrays import Floats, Ids, Indices
 from rwlm.kernels.jit import kernel, subkernel
 from rwlm.kernels.maths import above, exp_of_negative, filled, lane_max, lane_sum, maximum
-from rwlm.kernels.memory import load, load_or, matrix_at, store
+from rwlm.kernels.memory import address_of, load, load_or, matrix_at, store
 from rwlm.kernels.packing import (
     NO_DITHER,
     Packed,
@@ -24,7 +24,7 @@ from rwlm.kernels.packing import (
     rows_from,
 )
 from rwlm.kernels.product import multiply
-from rwlm.kernels.rows import dot, rows_of, task_count
+from rwlm.kernels.rows import dot
 from rwlm.kernels.target import LANES
 from rwlm.kernels.team import ALONE, seat_number, share
 
@@ -48,7 +48,7 @@ def pack_blocks(team: int, weight: Floats, blocks: Indices, out: Packed) -> None
     for block in share(team, len(blocks), BLOCK_WORDS * weight.shape[1] // 4):
         word = blocks[block, FIRST_WORD]
         own = panels_from(out, blocks[block, FIRST_PANEL], out.depth)
-        pack_panels(np.int64(ALONE), weight[word : word + blocks[block, WORDS]], own)
+        pack_panels(ALONE, weight[word : word + blocks[block, WORDS]], own)
 
 
 @subkernel
@@ -80,7 +80,7 @@ def exponentiate(
 ) -> None:
     """Fill the slots.
 
-    least_kept  `slots.exps` may be left out where every log probability is below this
+    least_kept  `slots.exps`, if it has rows, is filled wherever a log probability exceeds this
     floors      (N,) -inf. Threads race to note peaks in it; any of them bounds the normaliser.
     key         the dither key of the first slot
     scratch     (threads, SCRATCH_ROWS * BLOCK_WORDS)
@@ -88,21 +88,43 @@ def exponentiate(
     for block in share(team, len(blocks), len(floors) * x.depth * 4):
         word, words = blocks[block, FIRST_WORD], blocks[block, WORDS]
         right = panels_from(weight, blocks[block, FIRST_PANEL], x.depth)
-        address = scratch[seat_number(team) :].ctypes.data
+        address = address_of(scratch[seat_number(team) :])
         for start in range(0, blocks[block, TOKENS], SCRATCH_ROWS):
             token, slot = blocks[block, FIRST_TOKEN] + start, blocks[block, FIRST_SLOT] + start
             rows = min(SCRATCH_ROWS, blocks[block, TOKENS] - start)
             logits = matrix_at(scratch, address, rows, words)
             left = rows_from(x, token, x.depth)
-            multiply(np.int64(ALONE), left, right, bias[word:], logits, np.bool_(False))
+            multiply(ALONE, left, right, bias[word:], logits, False)
             for row in range(rows):
                 slots.peaks[slot + row], slots.sums[slot + row] = _exponentiate(logits, row)
             for row in range(rows):
                 peak = slots.peaks[slot + row]
                 if peak > floors[token + row]:
                     floors[token + row] = peak
-                if not peak - floors[token + row] < least_kept:
+                if len(slots.exps.values) and not peak - floors[token + row] < least_kept:
                     pack_row(logits, row, slots.exps, slot + row, key + slot + row)
+
+
+@subkernel
+def _correction(
+    exps: Floats,
+    slot: int,
+    least: float,
+    x: Floats,
+    n: int,
+    weight: Floats,
+    bias: Floats,
+    peak: float,
+) -> float:
+    """How a slot's sum changes when its exps above `least` are made again in float32."""
+    change = 0.0
+    for start in range(0, len(weight), LANES):
+        if lane_max(above(load(exps, (slot, start)), least)):
+            for word in range(start, min(start + LANES, len(weight))):
+                if exps[slot, word] > least:
+                    logit = dot(x, n, weight, word) + (bias[word] if len(bias) else 0.0)
+                    change += math.exp(logit - peak) - exps[slot, word]
+    return change
 
 
 @kernel
@@ -110,7 +132,9 @@ def combine(
     team: int,
     blocks: Indices,
     first_blocks: Ids,
-    slots: Slots,
+    peaks: Floats,
+    sums: Floats,
+    exps: Floats,
     least_exact: float,
     x: Floats,
     weight: Floats,
@@ -121,33 +145,30 @@ def combine(
 
     Words whose log probability is above `least_exact` have their logits made again in float32.
     """
-    for task in share(team, task_count(len(log_sums)), 20000):
-        for n in rows_of(task, len(log_sums)):
+    for task in share(team, (len(x) + 7) // 8, 2000 if least_exact > 0 else 20000):
+        for n in range(task * 8, min(task * 8 + 8, len(x))):
             first = last = np.int64(first_blocks[n])
             offset = n - blocks[first, FIRST_TOKEN]
             top = np.float32(-np.inf)
             while last < len(blocks) and blocks[last, FIRST_TOKEN] == blocks[first, FIRST_TOKEN]:
-                top = max(top, slots.peaks[blocks[last, FIRST_SLOT] + offset])
+                top = max(top, peaks[blocks[last, FIRST_SLOT] + offset])
                 last += 1
             total = 0.0
             for block in range(first, last):
                 slot = blocks[block, FIRST_SLOT] + offset
-                total += slots.sums[slot] * math.exp(slots.peaks[slot] - top)
-            least_logit = top + math.log(total) + least_exact
+                total += sums[slot] * math.exp(peaks[slot] - top)
+            least_logit = top + math.log(total) + least_exact + 1e-3
             for block in range(first, last):
-                slot = blocks[block, FIRST_SLOT] + offset
-                if slots.peaks[slot] > least_logit + 1e-3:
-                    least = math.exp(least_logit - slots.peaks[slot])
-                    factor = math.exp(slots.peaks[slot] - top)
-                    exps, words = slots.exps.values, blocks[block, WORDS]
-                    for start in range(0, words, LANES):
-                        if lane_max(above(load(exps, (slot, start)), least)):
-                            for column in range(start, min(start + LANES, words)):
-                                if exps[slot, column] > least:
-                                    word = blocks[block, FIRST_WORD] + column
-                                    logit = dot(x, n, weight, word) - top
-                                    logit += bias[word] if len(bias) else np.float32(0)
-                                    total += math.exp(logit) - exps[slot, column] * factor
+                slot, word = blocks[block, FIRST_SLOT] + offset, blocks[block, FIRST_WORD]
+                if peaks[slot] > least_logit:
+                    own, least = (
+                        weight[word : word + blocks[block, WORDS]],
+                        least_logit - peaks[slot],
+                    )
+                    change = _correction(
+                        exps, slot, math.exp(least), x, n, own, bias[word:], peaks[slot]
+                    )
+                    total += change * math.exp(peaks[slot] - top)
             log_sums[n] = top + math.log(total)
 
 
@@ -176,7 +197,7 @@ def backpropagate(
     add      whether to add to `dweight`; the optional `dbias` is always added to
     """
     tasks, (count, width) = len(parts) - 1, x.shape
-    alone, none, plain = np.int64(ALONE), dbias[:0], np.int64(NO_DITHER)
+    none = dbias[:0]
     for task in share(team, tasks, count * width * 16):
         own_dx = dx[task * count : (task + 1) * count]
         for n in range(count):
@@ -190,18 +211,26 @@ def backpropagate(
             p_rows = rows_from(slots.exps, slot, words)
             factors = p_rows.scales[:tokens]
             for n in range(0, tokens, LANES):
-                share_of_sum = exp_of_negative(load(slots.peaks, slot + n) - load(log_sums, token + n))
+                share_of_sum = exp_of_negative(
+                    load(slots.peaks, slot + n) - load(log_sums, token + n)
+                )
                 store(factors, n, load(factors, n) * share_of_sum * scale)
             w_columns = panels_from(scratch[0], task * len(scratch[0].values) // tasks, words)
             x_columns = panels_from(scratch[1], task * len(scratch[1].values) // tasks, tokens)
             p_columns = panels_from(scratch[2], task * len(scratch[2].values) // tasks, tokens)
 
-            pack_columns(alone, weight[word : word + words], none, width, w_columns, none, plain)
-            multiply(alone, p_rows, w_columns, none, own_dx[token : token + tokens], np.bool_(True))
+            pack_columns(
+                ALONE, weight[word : word + words], none, width, w_columns, none, NO_DITHER
+            )
+            multiply(ALONE, p_rows, w_columns, none, own_dx[token : token + tokens], True)
 
             if token != packed_token:
-                pack_columns(alone, x[token : token + tokens], none, width, x_columns, none, plain)
+                pack_columns(
+                    ALONE, x[token : token + tokens], none, width, x_columns, none, NO_DITHER
+                )
                 packed_token = token
             own_dbias = dbias[word : word + words]
-            pack_columns(alone, p_rows.values[:tokens], factors, words, p_columns, own_dbias, key + slot)
-            multiply(alone, p_columns, x_columns, none, dweight[word : word + words], add)
+            pack_columns(
+                ALONE, p_rows.values[:tokens], factors, words, p_columns, own_dbias, key + slot
+            )
+            multiply(ALONE, p_columns, x_columns, none, dweight[word : word + words], add)

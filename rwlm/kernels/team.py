@@ -66,8 +66,13 @@ class _Team:
 # A team lasts as long as the process, since another thread may be leading it; idle ones sleep.
 _teams: dict[int, _Team] = {}
 os.register_at_fork(after_in_child=_teams.clear)  # a child has none of the threads
-atexit.register(lambda: [team.disband() for team in _teams.values()])
 _forming = threading.Lock()
+
+
+@atexit.register
+def _disband_teams() -> None:
+    for team in _teams.values():
+        team.disband()
 
 
 def leader() -> int:

@@ -61,7 +61,9 @@ def tile(
         def pointer(argument: int, kind: ir.Type, *indices: ir.Value) -> ir.Value:
             array = signature.args[argument]
             indices += (I64(0),) * (array.ndim - len(indices))
-            return b.bitcast(locate(context, b, array, values[argument], indices)[0], kind.as_pointer())
+            return b.bitcast(
+                locate(context, b, array, values[argument], indices)[0], kind.as_pointer()
+            )
 
         def left_row(offset: int) -> ir.Value:
             if left.ndim == 2:
@@ -149,7 +151,9 @@ def interleave(typing: Any, rows: Any, panels: Any, panel: Any, word: Any) -> An
     dtype = panels.dtype
 
     def emit(context: Any, b: ir.IRBuilder, signature: Any, values: Any) -> None:
-        source = b.bitcast(locate(context, b, rows, values[0], [I64(0)] * 2)[0], FLOATS.as_pointer())
+        source = b.bitcast(
+            locate(context, b, rows, values[0], [I64(0)] * 2)[0], FLOATS.as_pointer()
+        )
         target = locate(context, b, panels, values[1], [values[2], values[3], I64(0)])[0]
         joined = b.bitcast(b.load(source), INTEGERS)
         if dtype != types.float32:

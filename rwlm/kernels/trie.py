@@ -45,3 +45,37 @@ def merge_prefixes(
             tips[sequence] = root_count + node
     levels[len(levels) - 1] = count
     return count
+
+
+@kernel
+def drop_leaves(
+    words: Ids,
+    parents: Ids,
+    levels: Indices,
+    keep: Ids,
+    renumbered: Ids,
+    inner_words: Ids,
+    inner_parents: Ids,
+    inner_levels: Indices,
+) -> int:
+    """Copy the nodes whose state is needed, by a child or by `keep`; return their number.
+
+    renumbered  (R + N,)  zeros in; out: the new row of each row that is needed
+    """
+    root_count = len(renumbered) - len(words)
+    for node in range(len(parents)):
+        renumbered[parents[node]] = 1
+    for index in range(len(keep)):
+        renumbered[keep[index]] = 1
+    for root in range(root_count):
+        renumbered[root] = root
+    count = 0
+    for depth in range(len(levels) - 1):
+        inner_levels[depth] = count
+        for node in range(levels[depth], levels[depth + 1]):
+            if renumbered[root_count + node]:
+                renumbered[root_count + node] = root_count + count
+                inner_words[count], inner_parents[count] = words[node], renumbered[parents[node]]
+                count += 1
+    inner_levels[len(levels) - 1] = count
+    return count

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rwlm.arrays import Ids, Indices
-from rwlm.kernels.trie import merge_prefixes
+from rwlm.kernels.trie import drop_leaves, merge_prefixes
 
 
 class Forest(NamedTuple):
@@ -38,3 +38,12 @@ def grow_forest(
         tokens, starts, longest_first, tips, root_count, table, words, parents, levels, nodes
     )
     return Forest(words[:count], parents[:count], levels), nodes, tips
+
+
+def without_leaves(forest: Forest, root_count: int, keep: Ids) -> tuple[Forest, Ids]:
+    """Only the nodes with a child or in the rows `keep`, and the new row of each such row."""
+    words, parents = np.empty((2, len(forest.words)), np.int32)
+    levels = np.empty_like(forest.levels)
+    renumbered = np.zeros(root_count + len(words), np.int32)
+    count = drop_leaves(*forest, keep, renumbered, words, parents, levels)
+    return Forest(words[:count], parents[:count], levels), renumbered

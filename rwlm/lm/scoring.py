@@ -1,5 +1,6 @@
 """Scoring whole word sequences with any language model, in bounded memory."""
 
+import math
 from collections.abc import Sequence
 from itertools import chain
 
@@ -56,7 +57,9 @@ def _score_group(
     span = slice(starts[0], starts[-1])
     count = len(starts) - 1
     if states is None and span.stop - span.start <= FOREST_TOKENS:
-        forest, nodes, _ = grow_forest(tokens[span], starts - starts[0], np.zeros(count), 1)
+        forest, nodes, _ = grow_forest(
+            tokens[span], starts - starts[0], np.zeros(count, np.int32), 1
+        )
         log_probs[span] = model.score_forest(model.start(), forest, _NO_ROWS)[0][nodes]
         return
     if states is None:
@@ -84,3 +87,10 @@ def score_sentences(model: LanguageModel, sentences: Sequence[Sequence[str]]) ->
     """The log probability of each sentence on its own, its end included."""
     tokens, starts = encode_sentences(model, sentences)
     return sentence_totals(score_tokens(model, tokens, starts), starts)
+
+
+def perplexity(log_prob: float, tokens: float) -> float:
+    try:
+        return math.exp(-log_prob / tokens)
+    except OverflowError:
+        return math.inf

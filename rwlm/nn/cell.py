@@ -73,7 +73,12 @@ class Step:
         return Value(Place(self.declare("vector", name, units), row="shared"), units=units)
 
     def linear(
-        self, name: str, blocks: int, units: int, *inputs: Value, bias: bool | Sequence[float] = True
+        self,
+        name: str,
+        blocks: int,
+        units: int,
+        *inputs: Value,
+        bias: bool | Sequence[float] = True,
     ) -> list[Value]:
         """`blocks` vectors from one learned affine map of `x`, of one other vector, or of both.
 

@@ -16,7 +16,10 @@ class Value:
     """
 
     def __init__(
-        self, source: float | Place | str, operands: tuple["Value", ...] = (), units: int | None = None
+        self,
+        source: float | Place | str,
+        operands: tuple["Value", ...] = (),
+        units: int | None = None,
     ) -> None:
         self.source, self.operands, self.units = source, operands, units
 

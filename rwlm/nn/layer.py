@@ -13,7 +13,7 @@ from rwlm.kernels.recurrence import Product, run_steps
 from rwlm.kernels.team import leader
 from rwlm.nn import products
 from rwlm.nn.cell import Cell
-from rwlm.nn.parameters import Parameter, Parameters, constant, uniform
+from rwlm.nn.parameters import Initialiser, Parameter, Parameters, constant, uniform
 from rwlm.nn.plan import Plan
 from rwlm.nn.steps import Steps
 
@@ -41,6 +41,7 @@ class Layer:
         }
         self.parameters: dict[str, Parameter] = {}  # by their names without the prefix
         initial = uniform(cell.width**-0.5)
+        declared: list[tuple[str, tuple[int, ...], Initialiser]]
         declared = [(b.name, (b.units,), constant(0)) for b in plan.buffers if b.role == "vector"]
         for linear in plan.linears:
             height = plan.buffers[linear.buffer].width
@@ -55,7 +56,7 @@ class Layer:
             self.parameters[name] = parameters.add(prefix + name, shape, initialiser)
 
     def project(self, x: Floats, kind: Kind) -> dict[int, Floats]:
-        """All that depends on the input alone, by buffer: large products over every step at once."""
+        """All that depends on the input alone, by buffer: large products over all steps."""
         inputs = {0: x} if self.plan.reads_input else {}
         linears = [linear for linear in self.plan.linears if linear.takes_input]
         if linears:
@@ -183,7 +184,9 @@ class Run:
         left = empty_rows(self._kind.left, *arrays[source].shape)
         return Product(arrays[source], left, right, bias, arrays[out], add)
 
-    def _loop(self, equations: int, arrays: list[Floats], work: list[Product], backward: bool) -> None:
+    def _loop(
+        self, equations: int, arrays: list[Floats], work: list[Product], backward: bool
+    ) -> None:
         buffers = self._layer.plan.buffers
         table: Indices = np.array(
             [

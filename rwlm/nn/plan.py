@@ -30,7 +30,9 @@ class Plan:
         updates = {Place(k, row="next"): self.updates[self.buffers[k].name] for k in self.states}
         outputs = {Place(self.output, block): value for block, value in enumerate(self.outputs)}
         # An output that is also a state is not written twice.
-        self.output_state = next((k.buffer for k, v in updates.items() if [v] == self.outputs), None)
+        self.output_state = next(
+            (k.buffer for k, v in updates.items() if [v] == self.outputs), None
+        )
         self._sources = [
             {Place(linear.source_buffer): linear.source} for linear in step.linears if linear.source
         ]
@@ -94,7 +96,9 @@ class Plan:
         return list(groups.values())
 
 
-def _program(results: dict[Place, Value], units_of: int, added: set[Place] | None = None) -> Program:
+def _program(
+    results: dict[Place, Value], units_of: int, added: set[Place] | None = None
+) -> Program:
     position = {value: index for index, value in enumerate(in_order(results.values()))}
     instructions = tuple(
         (value.source, *map(position.get, value.operands)) if value.operands else value.source

@@ -40,5 +40,7 @@ def lay_out(lengths: Indices) -> Layout:
     ranks = np.arange(levels[-1]) - levels[times]
     rows = longest_first[ranks].astype(np.int32)
     parents = np.where(times > 0, count + levels[times - 1] + ranks, rows).astype(np.int32)
-    finals = np.where(lengths > 0, count + levels[lengths - 1] + np.argsort(longest_first), np.arange(count))
+    finals = np.where(
+        lengths > 0, count + levels[lengths - 1] + np.argsort(longest_first), np.arange(count)
+    )
     return Layout(Steps(parents, levels), rows, times, finals.astype(np.int32))

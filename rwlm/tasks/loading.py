@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from rwlm.errors import FormatError
 from rwlm.files import PathLike
 from rwlm.formats.arpa import NotArpaError, read_arpa
+from rwlm.formats.model_file import is_model_file, read_model
 from rwlm.lm.base import LanguageModel
 from rwlm.lm.mixture import mix_models
 
 
 def open_model(path: PathLike, precision: str = "fast", encoding: str = "utf-8") -> LanguageModel:
     """An rwlm model or an ARPA file, told apart by content. `encoding` is the ARPA file's."""
+    if is_model_file(path):
+        return read_model(path).language_model(precision)
     try:
         return read_arpa(path, encoding)
     except NotArpaError as error:

@@ -1,0 +1,1 @@
+"""Output layers: from the top layer's vectors to the probabilities of words."""

@@ -1,0 +1,107 @@
+"""Scoring a text of any length, a piece at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rwlm.arrays import Flags, Floats, Indices
+from rwlm.errors import FormatError, UsageError
+from rwlm.files import PathLike
+from rwlm.lm.base import LanguageModel
+from rwlm.lm.scoring import encode_sentences, perplexity, score_tokens, sentence_totals
+from rwlm.text import read_numbered_sentences
+
+_PIECE_TOKENS = 2**16
+
+
+class ScoredText(NamedTuple):
+    """Sentence b is on lines[b], and its tokens are those from starts[b] to starts[b + 1]."""
+
+    lines: list[int]
+    sentences: list[list[str]]
+    end: str
+    starts: Indices
+    log_probs: Floats
+    unknown: Flags
+
+    def by_sentence(self) -> Iterator[dict[str, Any]]:
+        totals = sentence_totals(self.log_probs, self.starts).tolist()
+        oovs = np.add.reduceat(self.unknown, self.starts[:-1], dtype=np.int64).tolist()
+        for line, words, total, count in zip(self.lines, self.sentences, totals, oovs, strict=True):
+            figures = {"log_prob": total, "tokens": len(words) + 1, "oovs": count}
+            yield {"line": line, **figures, "text": " ".join(words)}
+
+    def by_word(self) -> Iterator[dict[str, Any]]:
+        scores = zip(self.log_probs.tolist(), self.unknown.tolist(), strict=True)
+        for line, words in zip(self.lines, self.sentences, strict=True):
+            for word, (log_prob, oov) in zip([*words, self.end], scores, strict=False):
+                yield {"line": line, "log_prob": log_prob, "word": word, "oov": oov}
+
+
+def score_text(
+    model: LanguageModel,
+    path: PathLike,
+    encoding: str = "utf-8",
+    context: str | None = None,
+    shard: slice = slice(0, None, 1),
+) -> Iterator[ScoredText]:
+    """`context` defaults to the model's own."""
+    state = model.start() if (context or model.context) == "stream" else None
+    if state is not None and shard.step > 1:
+        raise UsageError("--shard would break up the stream of sentences; add --context sentence")
+    numbered = islice(read_numbered_sentences(path, encoding), shard.start, None, shard.step)
+    end, pieces = model.vocabulary.end, 0
+    while piece := _next_piece(numbered):
+        lines, sentences = list(piece), list(piece.values())
+        tokens, starts = encode_sentences(model, sentences)
+        log_probs = score_tokens(model, tokens, starts if state is None else starts[[0, -1]], state)
+        unknown = np.zeros(len(tokens), bool)
+        if strangers := {w for w in set(chain.from_iterable(sentences)) if not model.knows(w)}:
+            unknown[:] = [word in strangers for words in sentences for word in (*words, end)]
+        yield ScoredText(lines, sentences, end, starts, log_probs, unknown)
+        pieces += 1
+    if not pieces:
+        raise FormatError(f"{path}: has no sentences to score")
+
+
+def _next_piece(numbered: Iterator[tuple[int, list[str]]]) -> dict[int, list[str]]:
+    piece, tokens = {}, 0
+    for line, words in numbered:
+        piece[line] = words
+        tokens += len(words) + 1
+        if tokens >= _PIECE_TOKENS:
+            break
+    return piece
+
+
+@dataclass
+class Totals:
+    sentences: int = 0
+    words: int = 0
+    oovs: int = 0
+    log_prob: float = 0.0
+    oov_log_prob: float = 0.0
+
+    def add(self, scored: ScoredText) -> None:
+        self.sentences += len(scored.sentences)
+        self.words += len(scored.log_probs) - len(scored.sentences)
+        self.oovs += int(scored.unknown.sum())
+        self.log_prob += float(scored.log_probs.sum(dtype=np.float64))
+        self.oov_log_prob += float(scored.log_probs[scored.unknown].sum(dtype=np.float64))
+
+    def figures(self) -> dict[str, Any]:
+        tokens = self.words + self.sentences
+        return {
+            "sentences": self.sentences,
+            "words": self.words,
+            "oovs": self.oovs,
+            "tokens": tokens,
+            "log_prob": self.log_prob,
+            "perplexity": perplexity(self.log_prob, tokens),
+            "perplexity_without_oovs": perplexity(
+                self.log_prob - self.oov_log_prob, tokens - self.oovs
+            ),
+        }

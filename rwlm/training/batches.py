@@ -1,0 +1,89 @@
+"""Cutting a corpus into batches.
+
+An epoch lays the text out as one ring, and B rows walk through equal stretches of it, T words a
+step. With sentence context the ring's sentences are shuffled and a row's state returns to zero at
+each sentence. So every batch is full, whatever the sentences' lengths, and a batch depends only on
+the seed and its number.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rwlm.arrays import Flags, Ids, starts_of
+from rwlm.nn.steps import Steps
+from rwlm.training.corpus import Corpus
+
+
+class Batch(NamedTuple):
+    """Tokens in step order. The first B state rows are carried over, and the next B are zero.
+
+    rows    (N,)  the row of the batch that each token is in
+    finals  (B,)  the state rows to carry on
+    """
+
+    inputs: Ids
+    targets: Ids
+    steps: Steps
+    rows: Ids
+    finals: Ids
+
+
+class Batches:
+    def __init__(
+        self,
+        corpus: Corpus,
+        context: str,
+        rows: int,
+        length: int,
+        seed: int,
+        unknown_id: int,
+        own_rows: slice = slice(None),
+    ) -> None:
+        """`own_rows` chooses some of each batch's rows, for a process that shares the work."""
+        self._corpus, self._by_sentence, self._seed = corpus, context == "sentence", seed
+        self._stretch = -(-len(corpus) // rows)
+        self.per_epoch = -(-self._stretch // length)
+        length = -(-self._stretch // self.per_epoch)
+        self.tokens = rows * length  # in the whole batch
+        self._numbers = np.arange(rows, dtype=np.int32)[own_rows]
+        self._offsets = (
+            np.arange(length)[:, None] + self._numbers * np.int64(self._stretch)
+        ).ravel()
+        self._length, self._epoch = length, -1
+        self._unknown_id = unknown_id
+        # A text with no unknown words teaches nothing about them. Words seen once are as common
+        # as unseen ones will be (Good-Turing), so half the time they stand in for those.
+        untaught = unknown_id >= 0 and corpus.counts[unknown_id] == 0
+        self._stand_ins: Flags | None = corpus.counts == 1 if untaught else None
+
+    def _begin(self, epoch: int) -> None:
+        rng, starts = np.random.default_rng([self._seed, epoch]), self._corpus.starts
+        self._epoch, self._rotation = epoch, rng.integers(len(self._corpus))
+        if self._by_sentence:
+            order = rng.permutation(len(starts) - 1)
+            self._sources, self._ring_starts = starts[order], starts_of(np.diff(starts)[order])
+        if self._stand_ins is not None:
+            hidden = self._stand_ins & (rng.random(len(self._stand_ins)) < 0.5)
+            self._ids = np.where(hidden, self._unknown_id, np.arange(len(hidden))).astype(np.int32)
+
+    def __getitem__(self, number: int) -> Batch:
+        epoch, step = divmod(number, self.per_epoch)
+        if epoch != self._epoch:
+            self._begin(epoch)
+        count, tokens = len(self._numbers), self._corpus.tokens
+        positions = (self._offsets + (self._rotation + step * self._length)) % len(tokens)
+        local_rows = np.tile(np.arange(count, dtype=np.int32), self._length)
+        parents = np.arange(count, count + len(positions), dtype=np.int32)
+        parents[:count] -= count if step else 0
+        if self._by_sentence:
+            sentences = self._ring_starts.searchsorted(positions, "right") - 1
+            within = positions - self._ring_starts[sentences]
+            positions = self._sources[sentences] + within
+            parents = np.where(within == 0, count + local_rows, parents)
+        inputs, targets = tokens[positions - 1], tokens[positions]
+        if self._stand_ins is not None:
+            inputs, targets = self._ids[inputs], self._ids[targets]
+        steps = Steps(parents, np.arange(self._length + 1) * count)
+        finals = local_rows[:count] + np.int32(count + len(positions))
+        return Batch(inputs, targets, steps, self._numbers[local_rows], finals)

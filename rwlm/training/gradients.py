@@ -1,0 +1,78 @@
+"""One batch forward and backward through a network, with its regularisers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rwlm.arrays import Floats
+from rwlm.kernels import rows
+from rwlm.kernels.team import leader
+from rwlm.nn import products
+from rwlm.nn.network import Network
+from rwlm.nn.precision import Precision
+from rwlm.training.batches import Batch
+
+_MASKS = 2**20  # seeds lie this far apart, so that the masks of different uses do not repeat
+
+
+class Noise(NamedTuple):
+    """Rates of dropout. Each row of a batch keeps one mask through all its steps."""
+
+    inputs: float = 0.0
+    outputs: float = 0.0
+    weights: float = 0.0
+    words: float = 0.0
+
+
+def add_gradients(
+    network: Network,
+    batch: Batch,
+    states: Floats,
+    precision: Precision,
+    scale: float,
+    noise: Noise = Noise(),  # noqa: B008  (a tuple)
+    seed: int = 0,
+) -> Floats:
+    """Add the gradients of -scale * sum(log P(targets)), and return each target's log probability.
+
+    `states` (R, state_width) are the initial ones; the first B are advanced in place.
+    """
+    seeds = iter(range(seed, seed + 2**40, _MASKS + 1))
+    dropped = [
+        (weight, next(seeds))
+        for layer in network.layers
+        for name, weight in layer.parameters.items()
+        if noise.weights and name.endswith(".recurrent")
+    ]
+    for weight, weight_seed in dropped:
+        weight.derived.clear()
+        weight.derived["dropped"] = products.drop_out(
+            weight.value, weight.all_rows, weight_seed, noise.weights
+        )
+
+    x = products.gather(network.embedding.value, batch.inputs)
+    word_factors = products.NOTHING
+    if noise.words:
+        kept = np.random.default_rng(next(seeds)).random(network.embedding.height) >= noise.words
+        word_factors = kept[batch.inputs] * np.float32(1 / (1 - noise.words))
+        x *= word_factors[:, None]
+    rates = [noise.inputs] + [noise.outputs] * len(network.layers)
+    masks = [(batch.rows, next(seeds), rate) for rate in rates]
+    x, runs = products.drop_out(x, *masks[0]), []
+    for layer, columns, mask in zip(network.layers, network.state_columns, masks[1:], strict=True):
+        runs.append(layer.run(x, batch.steps, states[:, columns], precision.layers))
+        states[: len(batch.finals), columns] = runs[-1].states(batch.finals)
+        x = products.drop_out(runs[-1].outputs, *mask)
+
+    log_probs, dx = network.output.learn(x, batch.targets, precision.output, scale, next(seeds))
+
+    while runs:
+        dx = runs.pop().backward(products.drop_out(dx, *masks.pop())).x
+    dx = products.drop_out(dx, *masks.pop())
+    products.scatter_add(network.embedding.touch(batch.inputs), batch.inputs, dx, word_factors)
+    for weight, weight_seed in dropped:
+        rows.drop_out(
+            leader(), weight.grad, weight.all_rows, weight_seed, noise.weights, weight.grad
+        )
+        weight.derived.clear()
+    return log_probs

@@ -1,0 +1,133 @@
+"""Update rules. They visit only the rows that have a gradient.
+
+A word's row that sat out some steps catches up on their decay when it is next touched. Word tables
+have no momentum, which would have to go on moving rows in the steps that they sit out.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rwlm.arrays import Floats, Ids
+from rwlm.kernels import updates
+from rwlm.kernels.rows import TASK_ROWS
+from rwlm.kernels.team import leader
+from rwlm.nn.parameters import Parameter, Parameters
+
+_ABSENT = np.empty((0, 0), np.float32)
+
+
+def gradient_norm(parameters: Parameters) -> float:
+    total = 0.0
+    for parameter in parameters:
+        rows = parameter.touched
+        totals = np.empty(-(-len(rows) // TASK_ROWS))
+        updates.sum_squares(leader(), rows, parameter.rows_in(parameters.grads), totals)
+        total += totals.sum()
+    return math.sqrt(total)
+
+
+class Optimiser(ABC):
+    """`state` is all that it remembers: named arrays, which a checkpoint may fill in place."""
+
+    def __init__(self, parameters: Parameters, momentum: float, weight_decay: float) -> None:
+        self.parameters, self.momentum, self.weight_decay = parameters, momentum, weight_decay
+        # The number of steps so far, and the log of the share that their weight decay leaves
+        self.state: dict[str, NDArray[Any]] = {"clock": np.zeros(2)}
+        for parameter in parameters:
+            self.state[f"{parameter.name}.clock"] = np.zeros((2, parameter.height))
+            for name in self.moments(parameter):
+                self.state[f"{parameter.name}.{name}"] = parameter.rows_in(parameters.zeros())
+
+    def step(self, rate: float, factor: float = 1.0) -> None:
+        """Apply `factor` times the gradients, and forget them."""
+        clock = self.state["clock"]
+        clock += 1, -rate * self.weight_decay
+        for parameter in self.parameters:
+            rows, last = parameter.touched, self.state[f"{parameter.name}.clock"]
+            if len(rows) == parameter.height and (last[0] == last[0, 0]).all():
+                steps, log_retained = clock - last[:, 0]
+                last[:] = clock[:, None]
+            else:
+                steps, log_retained = clock[0] - last[0, rows], clock[1] - last[1, rows]
+                last[0, rows], last[1, rows] = clock
+            retained = np.empty(len(rows), np.float32)
+            retained[:] = np.exp(log_retained) if len(parameter.shape) == 2 else 1
+            self.update(parameter, rows, float(rate), float(factor), steps, retained)
+        self.parameters.forget_gradients()
+        self.parameters.changed()
+
+    def arrays(self, parameter: Parameter, *moments: str) -> list[Floats]:
+        """The value, the gradient and these moments as matrices; one not kept has no rows."""
+        own = [parameter.rows_in(self.parameters.values), parameter.rows_in(self.parameters.grads)]
+        return own + [self.state.get(f"{parameter.name}.{name}", _ABSENT) for name in moments]
+
+    def has_momentum(self, parameter: Parameter) -> bool:
+        return self.momentum > 0 and not parameter.is_table
+
+    @abstractmethod
+    def moments(self, parameter: Parameter) -> list[str]:
+        """The names of the arrays to keep for a parameter."""
+
+    @abstractmethod
+    def update(
+        self,
+        parameter: Parameter,
+        rows: Ids,
+        rate: float,
+        factor: float,
+        steps: Any,
+        retained: Floats,
+    ) -> None:
+        """`steps` have passed since each row's last update, over which decay leaves `retained`."""
+
+
+class SGD(Optimiser):
+    def moments(self, parameter: Parameter) -> list[str]:
+        return ["velocity"] * self.has_momentum(parameter)
+
+    def update(
+        self,
+        parameter: Parameter,
+        rows: Ids,
+        rate: float,
+        factor: float,
+        steps: Any,
+        retained: Floats,
+    ) -> None:
+        value, grad, velocity = self.arrays(parameter, "velocity")
+        updates.sgd(
+            leader(), rows, value, grad, velocity, rate * factor, float(self.momentum), retained
+        )
+
+
+class AdamW(Optimiser):
+    BETA2 = 0.99
+
+    def moments(self, parameter: Parameter) -> list[str]:
+        return ["square"] + ["mean"] * self.has_momentum(parameter)
+
+    def update(
+        self,
+        parameter: Parameter,
+        rows: Ids,
+        rate: float,
+        factor: float,
+        steps: Any,
+        retained: Floats,
+    ) -> None:
+        count = self.state["clock"][0]
+        rate *= math.sqrt(1 - self.BETA2**count)
+        if self.has_momentum(parameter):
+            rate /= 1 - self.momentum**count
+        square_retained = np.empty(len(rows), np.float32)
+        square_retained[:] = np.exp(steps * math.log(self.BETA2))
+        value, grad, mean, square = self.arrays(parameter, "mean", "square")
+        settings = factor, float(rate), float(self.momentum), self.BETA2
+        updates.adam(leader(), rows, value, grad, mean, square, settings, square_retained, retained)
+
+
+OPTIMISERS: dict[str, type[Optimiser]] = {"adamw": AdamW, "sgd": SGD}
