@@ -10,6 +10,7 @@ from rwlm.arrays import Floats, Ids, starts_of
 from rwlm.errors import UsageError
 from rwlm.lm.base import LanguageModel, States
 from rwlm.lm.forest import Forest
+from rwlm.lm.tokenised import Tokenised
 from rwlm.vocabulary import NO_WORD, Vocabulary
 
 _NEVER = -100 * math.log(10)  # stands for log 0, since scores must stay finite
@@ -26,8 +27,28 @@ def mix_models(
         raise UsageError(f"weights must be finite, not negative and not all 0: {list(weights)}")
     members = [model for model, weight in zip(models, weights, strict=True) if weight]
     shares = [weight / sum(weights) for weight in weights if weight]
+    if mix != "linear" and len(members) > 1 and any(map(_splits_words, members)):
+        raise UsageError(
+            "a log-linear mixture cannot be normalised if a model splits or rewrites words",
+            hint="Use --mix linear.",
+        )
     kind = {"linear": LinearMixture, "log-linear": LogLinearMixture}[mix]
     return members[0] if len(members) == 1 else kind(members, shares)
+
+
+def _splits_words(model: LanguageModel) -> bool:
+    """If so, `vocabulary` and `distribution` are about tokens, not words."""
+    if isinstance(model, _Mixture):
+        return any(map(_splits_words, model.members))
+    return isinstance(model, Tokenised)
+
+
+def _word_vocabulary(model: LanguageModel) -> Vocabulary:
+    """Subwords are no words, so a model of them brings only its special tokens to a union."""
+    own = model.vocabulary
+    if isinstance(model, Tokenised) and model.tokeniser.subwords is not None:
+        return Vocabulary([w for w in (own.end, own.unknown) if w in own], own.end, own.unknown)
+    return own
 
 
 class _Mixture(LanguageModel):
@@ -40,7 +61,7 @@ class _Mixture(LanguageModel):
     def __init__(self, members: Sequence[LanguageModel], weights: Sequence[float]) -> None:
         self.members, self.weights = members, np.array(weights, np.float32)
         self.context = members[0].context
-        self.vocabulary = _union([member.vocabulary for member in members])
+        self.vocabulary = _union(list(map(_word_vocabulary, members)))
         bounds = starts_of([member.start().shape[1] for member in members])
         self._columns = [slice(first, last) for first, last in pairwise(bounds)]
         self._ids = dict(self.vocabulary.ids)
@@ -96,6 +117,11 @@ class _Mixture(LanguageModel):
 
     def _member_distributions(self, states: States) -> Floats:
         """(M, B, V)"""
+        if _splits_words(self):
+            raise UsageError(
+                "a mixture cannot be sampled if one of its models splits or rewrites words",
+                hint="Sample from that model alone.",
+            )
         size = len(self.vocabulary)
         scores = [m.distribution(own)[:, ids[:size]] for m, own, ids in self._parts(states)]
         return np.stack(scores) + self._log_shares[:, None, :size]
@@ -133,9 +159,8 @@ class LogLinearMixture(_Mixture):
         return scores, top + np.log(np.exp(scores - top[:, None]).sum(axis=1))
 
     def log_probs(self, states: States, words: Ids, rows: Ids | None = None) -> Floats:
-        used, rows_of_words = np.unique(
-            np.arange(len(words)) if rows is None else rows, return_inverse=True
-        )
+        rows = np.arange(len(words), dtype=np.int32) if rows is None else rows
+        used, rows_of_words = np.unique(rows, return_inverse=True)
         log_sums = np.empty(len(used), np.float32)
         step = max(1, _BLOCK_SCORES // len(self.vocabulary))
         for first in range(0, len(used), step):
