@@ -130,7 +130,7 @@ class _Reader:
         weights = firsts[weighted] + order + 1
         entries[:, 0] = fields.numbers(fields.starts[firsts], fields.ends[firsts], layout)
         entries[weighted, 1] = fields.numbers(fields.starts[weights], fields.ends[weights], layout)
-        self.positive += np.count_nonzero(entries[:, 0] > 0)
+        self.positive += int(np.count_nonzero(entries[:, 0] > 0))
         np.minimum(entries[:, 0], 0, out=entries[:, 0])
         entries[entries < -1e30] = _LOG10_ZERO
         if entries.max(initial=0) > 1e30:

@@ -5,6 +5,7 @@ import unicodedata
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rwlm.arrays import Doubles, Ids, Indices
 from rwlm.errors import FormatError
@@ -51,6 +52,24 @@ class Fields:
     def error(self, line: int, message: str, hint: str = "") -> FormatError:
         return FormatError(f"{self.path}:{self.line_numbers[line]}: {message}", hint)
 
+    def words(self, starts: Indices, ends: Indices) -> tuple[list[str], Ids]:
+        """The distinct spellings of these spans, and the index of each span's among them."""
+        lexicon = Lexicon()
+        ids = lexicon.ids(self.text, starts, ends)
+        return lexicon.words(), ids
+
+    def find(self, character: str) -> Indices:
+        """Where an ASCII character stands in `text`, then two sentinels past its end."""
+        return np.append(np.flatnonzero(self.text == ord(character)), [len(self.text)] * 2)
+
+    def whole_numbers(self, starts: Indices, ends: Indices, hint: str = "") -> Indices:
+        values = self.numbers(starts, ends, hint)
+        if (bad := (abs(values) > 2**53) | (values != np.floor(values))).any():
+            start, end = starts[bad.argmax()], ends[bad.argmax()]
+            message = f"{self.span(start, end)[:40]!r} is not a whole number"
+            raise self.error(self.line_at(start), message, hint)
+        return values.astype(np.int64)
+
     def numbers(self, starts: Indices, ends: Indices, hint: str = "") -> Doubles:
         """Read these spans as numbers, which may be infinite but are never NaN."""
         values = np.empty(len(starts))
@@ -90,6 +109,12 @@ class Lexicon:
             self._offsets = np.zeros(len(self._table) // 2 + 1, np.int64)
             self._add(spellings, offsets[:-1], offsets[1:])
         return self._add(text, starts, ends)
+
+    def row_ids(self, rows: NDArray[np.integer]) -> Ids:
+        """Ids for the rows of an array, each spelt by its bytes."""
+        text = np.ascontiguousarray(rows).reshape(-1).view(np.uint8)
+        bounds = np.arange(len(rows) + 1) * (len(text) // max(len(rows), 1))
+        return self.ids(text, bounds[:-1], bounds[1:])
 
     def _add(self, text: Bytes, starts: Indices, ends: Indices) -> Ids:
         ids = np.empty(len(starts), np.int32)

@@ -20,7 +20,7 @@ FIRST_WORD = 3  # node less word id. So node 2 stands for NO_WORD
 
 
 @subkernel
-def _slot(keys: Indices, table: Ids, key: int) -> int:
+def find_slot(keys: Indices, table: Ids, key: int) -> int:
     """Where `key` is, or else where it would go."""
     mask = len(table) - 1
     slot = ((key * 0x2545F4914F6CDD1D) >> 31) & mask
@@ -32,7 +32,7 @@ def _slot(keys: Indices, table: Ids, key: int) -> int:
 @kernel
 def index_nodes(keys: Indices, table: Ids, first: int, last: int) -> None:
     for node in range(first, last):
-        table[_slot(keys, table, keys[node])] = node
+        table[find_slot(keys, table, keys[node])] = node
 
 
 @kernel
@@ -47,7 +47,7 @@ def add_ngrams(
         node = words[n, 0]
         for k in range(1, words.shape[1]):
             key = node << 32 | words[n, k]
-            slot = _slot(keys, table, key)
+            slot = find_slot(keys, table, key)
             node = table[slot]
             if node == ABSENT:
                 table[slot] = node = count
@@ -58,34 +58,31 @@ def add_ngrams(
     return count
 
 
-@kernel
-def advance_ngrams(
-    keys: Indices, table: Ids, end: int, states: Ids, words: Ids, advanced: Ids
-) -> None:
-    for b in range(len(words)):
-        word = words[b] + FIRST_WORD
-        advanced[b, 0] = START if words[b] == end else word
-        for k in range(1, states.shape[1]):
-            context = states[b, k - 1]
-            if context == ABSENT or words[b] == end:
-                advanced[b, k] = ABSENT
-            else:
-                advanced[b, k] = table[_slot(keys, table, context << 32 | word)]
+@subkernel
+def extend_context(
+    keys: Indices, values: Floats, table: Ids, state: Ids, word: int, advanced: Ids
+) -> float:
+    """Write the state after `word`, and return its log probability."""
+    advanced[0] = unigram = word + FIRST_WORD
+    score = values[unigram, 0]
+    for k in range(len(state)):  # shortest context first, so that the longest listed prevails
+        node = table[find_slot(keys, table, state[k] << 32 | unigram)] if state[k] else ABSENT
+        score = values[node, 0] if values[node, 0] > -math.inf else score + values[state[k], 1]
+        if k + 1 < len(state):
+            advanced[k + 1] = node
+    return score
 
 
 @kernel
-def score_ngrams(
-    keys: Indices, values: Floats, table: Ids, states: Ids, words: Ids, rows: Ids, scores: Floats
+def extend_contexts(
+    keys: Indices,
+    values: Floats,
+    table: Ids,
+    states: Ids,
+    words: Ids,
+    rows: Ids,
+    scores: Floats,
+    advanced: Ids,
 ) -> None:
     for n in range(len(words)):
-        node = word = words[n] + FIRST_WORD
-        backoff = 0.0
-        for k in range(states.shape[1] - 1, -1, -1):
-            context = states[rows[n], k]
-            if context != ABSENT:
-                found = table[_slot(keys, table, context << 32 | word)]
-                if values[found, 0] > -math.inf:
-                    node = found
-                    break
-                backoff += values[context, 1]
-        scores[n] = backoff + values[node, 0]
+        scores[n] = extend_context(keys, values, table, states[rows[n]], words[n], advanced[n])

@@ -56,7 +56,7 @@ class NgramModel(LanguageModel):
     """`<s>` is not in the vocabulary, since it is never predicted."""
 
     def __init__(self, vocabulary: Vocabulary, trie: NgramTrie, order: int) -> None:
-        self.vocabulary, self.order, self._trie = vocabulary, order, trie
+        self.vocabulary, self.order, self.trie = vocabulary, order, trie
 
     def start(self) -> States:
         nodes = np.full((1, max(self.order - 1, 1)), ABSENT, np.int32)
@@ -64,21 +64,25 @@ class NgramModel(LanguageModel):
         return nodes.view(np.float32)
 
     def advance(self, states: States, words: Ids) -> States:
-        trie, nodes = self._trie, _nodes(states)
-        advanced = np.empty_like(nodes)
-        words = np.ascontiguousarray(words, np.int32)
-        ngram.advance_ngrams(trie.keys, trie.table, self.vocabulary.end_id, nodes, words, advanced)
+        advanced = self._extend(states, words, None)[1]
+        advanced[words == self.vocabulary.end_id] = _nodes(self.start())
         return advanced.view(np.float32)
 
     def log_probs(self, states: States, words: Ids, rows: Ids | None = None) -> Floats:
-        trie, scores = self._trie, np.empty(len(words), np.float32)
+        return self._extend(states, words, rows)[0]
+
+    def _extend(self, states: States, words: Ids, rows: Ids | None) -> tuple[Floats, Ids]:
+        trie, scores = self.trie, np.empty(len(words), np.float32)
+        advanced = np.empty((len(words), states.shape[1]), np.int32)
         words = np.ascontiguousarray(words, np.int32)
         rows = np.ascontiguousarray(np.arange(len(words)) if rows is None else rows, np.int32)
-        ngram.score_ngrams(trie.keys, trie.values, trie.table, _nodes(states), words, rows, scores)
-        return scores
+        ngram.extend_contexts(
+            trie.keys, trie.values, trie.table, _nodes(states), words, rows, scores, advanced
+        )
+        return scores, advanced
 
     def distribution(self, states: States) -> Floats:
-        trie, nodes = self._trie, _nodes(states)
+        trie, nodes = self.trie, _nodes(states)
         keys, listed = self._by_context
         scores = np.tile(trie.values[: trie.unigrams, 0], (len(nodes), 1))
         for contexts in nodes.T.astype(np.int64):  # shortest first, so that the longest prevails
@@ -91,7 +95,7 @@ class NgramModel(LanguageModel):
     @cached_property
     def _by_context(self) -> tuple[Indices, Floats]:
         """The sorted keys of the listed n-grams above the unigrams, and their log probabilities."""
-        trie = self._trie
+        trie = self.trie
         nodes = trie.unigrams + np.flatnonzero(trie.values[trie.unigrams : trie.count, 0] > -np.inf)
         nodes = nodes[trie.keys[nodes].argsort()]
         return trie.keys[nodes], trie.values[nodes, 0]

@@ -1,0 +1,1 @@
+"""Word lattices: HTK SLF, its PocketSphinx dialect, and Kaldi's text archives."""

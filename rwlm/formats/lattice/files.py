@@ -1,0 +1,49 @@
+"""Reading and writing the lattices of one format."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rwlm.errors import FormatError
+from rwlm.files import PathLike
+from rwlm.formats.lattice.graph import Lattice
+from rwlm.formats.lattice.kaldi import cut_archive, kaldi_lines, read_kaldi
+from rwlm.formats.lattice.slf import read_slf, slf_lines
+from rwlm.formats.lattice.slf_table import SlfCutter
+from rwlm.formats.lattice.sources import LatticeText, read_texts
+
+
+@dataclass(frozen=True)
+class LatticeFormat:
+    name: str = "slf"  # or "pocketsphinx" or "kaldi"
+    encoding: str = "utf-8"
+    symbols: dict[int, str] = field(default_factory=dict)  # Kaldi's word ids
+    frame_shift: float = 0.01  # seconds for each of Kaldi's transition ids
+
+    @property
+    def is_kaldi(self) -> bool:
+        return self.name == "kaldi"
+
+    def texts(self, paths: Iterable[PathLike]) -> Iterator[LatticeText | FormatError]:
+        """An error stands for the rest of its file."""
+        for path in paths:
+            try:
+                cutter = cut_archive if self.is_kaldi else SlfCutter()
+                yield from read_texts(path, self.encoding, cutter)
+            except FormatError as error:
+                if self.is_kaldi and f"is not {self.encoding} text" in str(error):
+                    hint = "If it is a binary archive, convert it: lattice-copy ark:IN ark,t:OUT"
+                    error = FormatError(str(error), hint)
+                yield error
+
+    def parse(self, text: LatticeText) -> Lattice:
+        if self.is_kaldi:
+            return read_kaldi(text, self.symbols, self.frame_shift)
+        return read_slf(text, pocketsphinx=self.name == "pocketsphinx")
+
+    def lines(self, lattice: Lattice) -> Iterator[str]:
+        return kaldi_lines(lattice, self._word_ids) if self.is_kaldi else slf_lines(lattice)
+
+    @cached_property
+    def _word_ids(self) -> dict[str, int]:
+        return {word: number for number, word in self.symbols.items()}

@@ -1,0 +1,1 @@
+"""Lattice rescoring: one search, and what is made of its result."""

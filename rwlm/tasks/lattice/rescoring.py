@@ -1,0 +1,245 @@
+"""Rescoring a stream of lattices, a batch at a time."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from rwlm.arrays import Doubles, Ids, Indices
+from rwlm.errors import FormatError, RwlmError, UsageError
+from rwlm.formats.lattice.files import LatticeFormat
+from rwlm.formats.lattice.graph import NON_WORDS, Lattice
+from rwlm.formats.lattice.sources import LatticeText
+from rwlm.kernels.lattice import SILENT
+from rwlm.lm.base import LanguageModel
+from rwlm.lm.continued import Continued
+from rwlm.lm.ngram import NgramModel
+from rwlm.tasks.lattice import results
+from rwlm.tasks.lattice.graph import Graph, Links, batches, node_waves, split_by_ngrams, time_groups
+from rwlm.tasks.lattice.search import Pruning, Tree, search
+from rwlm.tasks.weights import Chosen, Weights, settle_weights, unknown_words
+
+BATCH_LINKS = 500_000
+# What the look-ahead expects of the new model where the old score says nothing credible.
+_TYPICAL_LOG_PROB, _LOWEST_LOG_PROB = -6.0, -20.0
+_log = logging.getLogger("rwlm")
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    beam: float = 8.0  # times the LM scale, if that is above 1; 0 for no beam
+    node_limit: int = 20  # 0 for no limit
+    recombine: int = 10  # 0 to recombine only equal word sequences
+    look_ahead: str = "best"  # or "sum" or "none"
+    every_link: bool = False  # score each link at least once
+    fillers: tuple[str, ...] = ()
+    context: str = "sentence"
+
+
+class Path(NamedTuple):
+    words: list[str]
+    acoustic: float
+    language: float
+    total: float
+
+
+@dataclass(frozen=True)
+class Rescored:
+    lattice: Lattice  # as it was searched; `weights` holds the scale and penalty in use
+    tree: Tree
+    non_words: frozenset[str]
+
+    @cached_property
+    def _best(self) -> Indices:
+        return self.tree.best_path(self.lattice.order == self.lattice.end)
+
+    @property
+    def best(self) -> Path:
+        links = self.tree.links[self._best]
+        return self._path(self.lattice, links, self.tree.language[self._best])
+
+    def timed_words(self) -> list[tuple[float, float, str]]:
+        """The start, end and spelling of each word of the best path."""
+        path = self.lattice.with_links(self.tree.links[self._best])
+        if path.times is None:
+            raise path.error("has no times", "A CTM needs t= on each node, or Kaldi's alignments.")
+        return [
+            (path.times[source], path.times[target], path.labels[word])
+            for source, target, word in zip(path.sources, path.targets, path.words, strict=True)
+            if path.labels[word] not in self.non_words
+        ]
+
+    def nbest(self, count: int) -> list[Path]:
+        lattice = self.expanded_lattice()
+        scores = self._fixed(lattice) + lattice.weights["lm_scale"] * lattice.language
+        paths = results.distinct_paths(lattice, scores, ~lattice.labelled(self.non_words))
+        return [self._path(lattice, p, lattice.language[p]) for p in islice(paths, count)]
+
+    def rescored_lattice(self) -> Lattice:
+        """Needs a search with `every_link`."""
+        lattice, scale = self.lattice, self.lattice.weights["lm_scale"]
+        return results.rescored_lattice(lattice, self.tree, self._best, self._fixed(lattice), scale)
+
+    def expanded_lattice(self) -> Lattice:
+        return results.expanded_lattice(self.lattice, self.tree)
+
+    def _fixed(self, lattice: Lattice) -> Doubles:
+        penalty = lattice.weights["word_penalty"]
+        return lattice.acoustic + penalty * ~lattice.labelled(self.non_words)
+
+    def _path(self, lattice: Lattice, links: Indices, language: Doubles) -> Path:
+        labels = (lattice.labels[word] for word in lattice.words[links].tolist())
+        words = [label for label in labels if label not in self.non_words]
+        acoustic, lm = float(lattice.acoustic[links].sum()), float(language.sum())
+        scale, penalty = lattice.weights["lm_scale"], lattice.weights["word_penalty"]
+        return Path(words, acoustic, lm, acoustic + scale * lm + penalty * len(words))
+
+
+class _Job(NamedTuple):
+    lattice: Lattice
+    graph: Graph
+    weights: Weights
+
+
+class Rescorer:
+    """`chosen` holds fields of `Weights`; the rest come from each lattice's header, or defaults."""
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        format: LatticeFormat,
+        chosen: Chosen,
+        old_lm: NgramModel | None = None,
+        options: SearchOptions | None = None,
+    ) -> None:
+        self.model, self.format, self.chosen, self.old_lm = model, format, chosen, old_lm
+        self.options = options or SearchOptions()
+        self.non_words = NON_WORDS | set(self.options.fillers)
+        self._said: set[str] = set()
+        if format.is_kaldi and old_lm is None:
+            if chosen.get("mix") == "linear":
+                raise UsageError(
+                    "a linear mix needs the old LM's probability of each word, "
+                    "which Kaldi's graph costs do not give",
+                    hint="Name the old LM with --arpa, or use --mix log-linear.",
+                )
+            self._say("Whole graph costs count as the old LM's. --arpa keeps their other parts.")
+
+    def _say(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            _log.info(message)
+
+    def rescore(self, texts: Iterable[LatticeText | FormatError]) -> Iterator[Rescored | RwlmError]:
+        """A result or an error for each lattice, in order."""
+        most_links = BATCH_LINKS if self.options.context == "sentence" else 0
+        for batch in batches(map(self._read, texts), lambda job: len(job.graph.words), most_links):
+            graphs = defaultdict(list)  # headers may give the lattices different weights
+            for job in batch:
+                if isinstance(job, _Job):
+                    graphs[job.weights].append(job.graph)
+            model = self.model
+            trees = {
+                weights: search(model, model.start(), alike, weights, self._pruning(weights))
+                for weights, alike in graphs.items()
+            }
+            for job in batch:
+                if isinstance(job, FormatError):
+                    yield job
+                elif isinstance(tree := next(trees[job.weights]), RwlmError):
+                    yield job.lattice.error(str(tree), hint="Lower --beam or --node-limit.")
+                else:
+                    yield (rescored := Rescored(job.lattice, tree, self.non_words))
+                    if self.options.context != "sentence":
+                        self.model = Continued(model, rescored.best.words)
+
+    def _read(self, text: LatticeText | FormatError) -> _Job | FormatError:
+        try:
+            return text if isinstance(text, FormatError) else self._job(self.format.parse(text))
+        except FormatError as error:
+            return error.with_traceback(None)
+
+    def _pruning(self, weights: Weights) -> Pruning:
+        options, looks_ahead = self.options, self.options.look_ahead != "none"
+        return Pruning(
+            beam=options.beam * max(weights.lm_scale, 1) or math.inf,
+            limit=options.node_limit,
+            order=options.recombine or np.iinfo(np.int32).max,
+            against_waiting=looks_ahead,
+            spare_best=options.every_link or not looks_ahead,
+        )
+
+    def _weights(self, lattice: Lattice) -> Weights:
+        has_old_lm = lattice.has_language or self.old_lm is not None
+        try:
+            weights = settle_weights({**lattice.weights, **self.chosen}, has_old_lm=has_old_lm)
+        except UsageError as error:
+            raise lattice.error(f"in its header, {error}") from error
+        if not has_old_lm and weights.neural_weight < 1:
+            raise lattice.error(
+                f"has no LM scores for --lambda {weights.neural_weight:g} to mix with",
+                hint="Name the decoder's LM with --arpa, or give --lambda 1.",
+            )
+        self._say(f"Rescoring with {weights}")
+        return weights
+
+    def _job(self, lattice: Lattice) -> _Job:
+        weights = self._weights(lattice)
+        lattice, closing = lattice.with_sentence_end(
+            ~lattice.labelled(self.non_words),
+            scored=lattice.has_language and self.old_lm is None and not self.format.is_kaldi,
+        )
+        lattice.weights.update(lm_scale=weights.lm_scale, word_penalty=weights.word_penalty)
+        is_word = ~lattice.labelled(self.non_words)
+
+        def ids_in(model: LanguageModel) -> Ids:
+            ids = np.where(is_word, model.encode(lattice.labels)[lattice.words], np.int32(SILENT))
+            ids[closing] = model.vocabulary.end_id
+            return ids
+
+        if self.old_lm is None:
+            links = Links.of(lattice)
+            old = lattice.language[links.in_lattice]
+            # The score of a link without a word, such as a back-off, belongs to the old LM too.
+            silent = ~(is_word | closing)[links.in_lattice]
+            kept = np.where(silent, (1 - weights.neural_weight) * old, 0)
+        else:
+            links, old = split_by_ngrams(lattice, self.old_lm, ids_in(self.old_lm))
+            kept = (lattice.language[links.in_lattice] - old) * lattice.has_language
+        origin = links.in_lattice
+        words = ids_in(self.model)[origin]
+        fixed = (lattice.acoustic + weights.word_penalty * is_word)[origin]
+        is_unknown = unknown_words(self.model, lattice.labels)[lattice.words] & is_word
+        unknown = np.where(is_unknown[origin], weights.unknown_penalty, 0.0)
+
+        groups = None
+        if self.options.look_ahead == "none":
+            groups, ahead = time_groups(lattice), np.zeros(len(links.nodes))
+        else:
+            has_old_lm = lattice.has_language or self.old_lm is not None
+            guess = np.maximum(old, _LOWEST_LOG_PROB) if has_old_lm else _TYPICAL_LOG_PROB
+            language = kept + weights.mixed(guess + unknown, old) * (words != SILENT)
+            softness = weights.lm_scale if self.options.look_ahead == "sum" else 0
+            ahead = links.look_ahead(fixed + weights.lm_scale * language, softness)
+        graph = Graph(
+            targets=links.targets,
+            in_lattice=origin,
+            words=words,
+            fixed=fixed,
+            kept=kept,
+            old=old,
+            unknown=unknown,
+            exempt=np.zeros(len(origin), np.bool_),
+            link_counts=np.bincount(links.sources, minlength=len(links.nodes)),
+            nodes=links.nodes,
+            ahead=ahead,
+            waves=node_waves(lattice, groups)[links.nodes],
+            rivals=np.zeros_like(links.nodes) if groups is None else groups[links.nodes],
+        )
+        return _Job(lattice, graph, weights)

@@ -1,0 +1,1 @@
+"""rwthlm's conventions, over rwlm's own trainer, scorer and lattice search."""
