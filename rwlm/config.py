@@ -30,6 +30,12 @@ class Config:
     max_words: int | None = _option(int, "Keep only this many of the most frequent words.", least=3)
     min_count: int = _option(int, "Keep only words seen this often.", 1, least=1)
     unknown: str = _option("WORD", "The token that stands for unknown words.", UNKNOWN)
+    normalise: str | None = _option(
+        ("none", "lower", "plain"), "Applied to all text. 'plain' drops case and punctuation."
+    )
+    subwords: str | None = _option(
+        "N|FILE", "Learn N subwords, or use this SentencePiece model. No word is then unknown."
+    )
     classes: str | None = _option("FILE", "Word classes, for the class output.")
     num_classes: int | None = _option(int, "Learn this many word classes.", least=1)
 
@@ -97,6 +103,10 @@ def make_config(path: PathLike | None = None, **options: Any) -> Config:
         raise UsageError("--classes and --num-classes contradict each other; pass one")
     if (config.classes or config.num_classes) and config.output not in (None, "classes"):
         raise UsageError(f"--output {config.output} has no use for word classes")
+    if config.subwords and (config.vocab or config.max_words or config.min_count > 1):
+        raise UsageError("--subwords sets the vocabulary: drop --vocab, --max-words, --min-count")
+    if config.init_from and (config.normalise or config.subwords):
+        raise UsageError("--init-from keeps that model's tokens: drop --normalise and --subwords")
     return config
 
 
@@ -123,6 +133,7 @@ def _checked(settings: dict[str, Any], where: str) -> dict[str, Any]:
 def _value(option: Field[Any], value: Any, where: str) -> Any:
     kind, limits = option.metadata["kind"], option.metadata
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    value = str(value) if option.name == "subwords" and type(value) is int else value
     if isinstance(kind, tuple):
         valid, expected = value in kind, " or ".join(kind)
     elif kind is int or kind is float:

@@ -1,17 +1,21 @@
+import json
 import random
 from itertools import chain
 
 import numpy as np
 import pytest
+import sentencepiece
 
-from rwlm.errors import FormatError, RwlmError
+import rwlm
+from rwlm.errors import RwlmError
+from rwlm.formats.model_file import read_model
 from rwlm.lm.scoring import encode_sentences, score_sentences, score_tokens
 from rwlm.lm.tokenised import Tokenised
 from rwlm.lm.tokeniser import Tokeniser
 from rwlm.tasks.loading import open_model
 from rwlm.tasks.nbest import rescore_lists
 from tests.ngram_samples import random_entries, word_log_probs, write_arpa
-from tests.test_nbest import beam
+from tests.test_nbest import beam, run
 
 ENTRIES = random_entries(3)
 # Under the plain rule: words of none to three tokens, one of them unknown.
@@ -30,16 +34,11 @@ def test_the_plain_rule(text, tokens):
     assert Tokeniser("plain").split(text.split()) == tokens.split()
 
 
-@pytest.fixture(scope="module")
-def subwords():
-    rng = random.Random(0)
-    words = ["Walk", "walked", "talk", "talked,", "talking", "<unk>"]
-    return Tokeniser("plain").with_learnt_subwords(
-        [rng.choices(words, k=9) for _ in range(50)], 280
-    )
+COUNTS = {"Walk": 30, "walked": 20, "talk": 90, "talked,": 10, "talking": 5, "<unk>": 50}
 
 
-def test_subwords_spell_any_word(subwords):
+def test_subwords_spell_any_word():
+    subwords = Tokeniser("plain").with_learnt_subwords(COUNTS, 280)
     tokens = subwords.split(["Walking", "<unk>", "żółw!", "..."])
     assert set(tokens) <= set(subwords.pieces())
     assert tokens.count("<unk>") == 1
@@ -47,17 +46,55 @@ def test_subwords_spell_any_word(subwords):
     assert len(subwords.split(["talk"])) < len("talk")
 
 
-def test_failures_of_subwords_name_their_cause():
-    def unreadable():
-        yield ["word"]
-        raise FormatError("text:2: bad")
+@pytest.fixture
+def train(tmp_path):
+    (tmp_path / "text").write_text("Walk, talk.\nwalked talking <unk>\n" * 40)
 
-    with pytest.raises(FormatError, match="text:2"):
-        Tokeniser().with_learnt_subwords(unreadable(), 300)
+    def trained(**options):
+        texts = {"train": tmp_path / "text", "dev": tmp_path / "text"}
+        settings = {"layers": "embed:8,lstm:8", "output": "full", "epochs": 1, "overwrite": True}
+        return rwlm.train(tmp_path / "model", **texts, **settings, **options)
+
+    return trained
+
+
+def test_a_model_keeps_its_rule(train):
+    model = train(normalise="plain")
+    assert set(model.lm.vocabulary.words) == {"</s>", "<unk>", "walk", "walked", "talk", "talking"}
+    assert model.score(["WALK -- talk!"]) == pytest.approx(model.score(["walk talk"]))
+
+
+def test_a_model_keeps_its_subwords_and_gives_perplexity_by_word(train, tmp_path):
+    train(subwords=280)
+    (tmp_path / "test").write_text("żółw talked\n", "utf-8")
+    figures = json.loads(
+        run("evaluate-perplexity", tmp_path / "model", tmp_path / "test", "--json")
+    )
+    stored = read_model(tmp_path / "model")
+    processor = sentencepiece.SentencePieceProcessor(model_proto=stored.tokeniser.subwords)
+    pieces = processor.encode("żółw talked", out_type=str)
+    log_prob = score_sentences(stored.language_model().inner, [pieces])[0]
+    assert set(pieces) <= set(stored.vocabulary.words)
+    assert (figures["oovs"], figures["tokens"], figures["model_tokens"]) == (0, 3, len(pieces) + 1)
+    assert figures["perplexity"] == pytest.approx(np.exp(-log_prob / 3), rel=1e-3)
+
+
+def test_a_sentencepiece_file_without_bytes_has_unknown_words(train, tmp_path):
+    sentencepiece.SentencePieceTrainer.train(
+        input=tmp_path / "text", model_prefix=tmp_path / "own", vocab_size=18, minloglevel=2
+    )
+    model = train(subwords=tmp_path / "own.model").lm
+    assert model.knows("walking")
+    assert not model.knows("żółw")
+
+
+def test_failures_of_subwords_name_their_cause(train, tmp_path):
     with pytest.raises(RwlmError, match="256 bytes"):
-        Tokeniser().with_learnt_subwords([["word"]], 10)
-    with pytest.raises(RwlmError, match="not a SentencePiece model"):
-        Tokeniser(subwords=b"word").split(["word"])
+        train(subwords=10)
+    with pytest.raises(RwlmError, match=r"text: .* not a SentencePiece model"):
+        train(subwords=tmp_path / "text")
+    with pytest.raises(RwlmError, match="sets the vocabulary"):
+        train(subwords=300, max_words=100)
 
 
 @pytest.fixture

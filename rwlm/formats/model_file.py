@@ -11,6 +11,8 @@ from rwlm.files import PathLike
 from rwlm.formats.container import Tensors, is_container, read_container, write_container
 from rwlm.lm.base import LanguageModel
 from rwlm.lm.calibration import calibrated
+from rwlm.lm.tokenised import Tokenised
+from rwlm.lm.tokeniser import Tokeniser
 from rwlm.nn.network import Architecture, Network
 from rwlm.vocabulary import Vocabulary
 
@@ -25,9 +27,11 @@ class StoredModel:
     vocabulary: Vocabulary
     context: str = "sentence"
     notes: dict[str, Any] = field(default_factory=dict)
+    tokeniser: Tokeniser = field(default_factory=Tokeniser)
 
     def language_model(self, precision: str = "fast") -> LanguageModel:
-        return calibrated(self.network, self.vocabulary, self.context, precision)
+        model = calibrated(self.network, self.vocabulary, self.context, precision)
+        return Tokenised(model, self.tokeniser) if self.tokeniser else model
 
 
 def is_model_file(path: PathLike) -> bool:
@@ -53,12 +57,15 @@ def model_to_tensors(model: StoredModel) -> tuple[dict[str, Any], Tensors]:
         "end": vocabulary.end,
         "unknown": vocabulary.unknown,
         "context": model.context,
+        "normalise": model.tokeniser.rule,
         "notes": model.notes,
     }
     tensors: dict[str, Any] = {parameter.name: parameter.value for parameter in network.parameters}
     tensors["vocabulary"] = np.frombuffer("\n".join(vocabulary.words).encode(), np.uint8)
     if architecture.class_sizes:
         tensors["class_sizes"] = np.array(architecture.class_sizes, np.int64)
+    if model.tokeniser.subwords is not None:
+        tensors["subwords"] = np.frombuffer(model.tokeniser.subwords, np.uint8)
     return header, tensors
 
 
@@ -90,7 +97,9 @@ def model_from_tensors(
             ):
                 raise ValueError(f"{parameter.name} is not {parameter.shape} finite numbers")
             parameter.value[...] = tensor
-        return StoredModel(network, vocabulary, header["context"], header["notes"])
+        subwords = tensors.pop("subwords").tobytes() if "subwords" in tensors else None
+        tokeniser = Tokeniser(header.get("normalise", "none"), subwords, vocabulary.unknown)
+        return StoredModel(network, vocabulary, header["context"], header["notes"], tokeniser)
     except UsageError as error:
         raise FormatError(
             f"{path}: {error}",

@@ -3,17 +3,18 @@
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
-from rwlm.errors import RwlmError, UsageError, import_extra
+from rwlm.errors import RwlmError, import_extra
 from rwlm.text import SENTENCE_END, UNKNOWN, split_words
 
 _CACHED_WORDS = 2**18
-_SUBWORD_TRAINING_SENTENCES = 1_000_000  # a sample, which bounds SentencePiece's memory
+_SUBWORD_TRAINING_WORDS = 1_000_000  # distinct ones, which bounds SentencePiece's memory
 _TAG = re.compile(r"<[^<>]+>")  # <unk>, </s> and the like pass through every rule
 _SPOKEN_SIGNS = "%&#@"
 
@@ -50,14 +51,20 @@ def _sentencepiece() -> Any:
 
 @dataclass(frozen=True)
 class Tokeniser:
-    """`rule` names one of `RULES`; `subwords` is the content of a SentencePiece model file."""
+    """`rule` names one of `RULES`; `subwords` is the content of a SentencePiece model file.
+
+    The sentence end and the `unknown` token always stay as they are.
+    """
 
     rule: str = "none"
-    subwords: bytes | None = None
+    subwords: bytes | None = field(default=None, repr=False)
+    unknown: str = UNKNOWN
 
     def __post_init__(self) -> None:
         if self.rule not in RULES:
-            raise UsageError(f"normalise must be one of {', '.join(RULES)}, not {self.rule!r}")
+            raise ValueError(f"{self.rule!r} is not a normalisation rule ({', '.join(RULES)})")
+        if self.subwords is not None and not self._processor.get_piece_size():
+            raise ValueError("the subwords are not a SentencePiece model")
 
     def __bool__(self) -> bool:
         """False if every word is its own token."""
@@ -71,28 +78,36 @@ class Tokeniser:
         """The normalised words that these tokens spell."""
         if self.subwords is None:
             return list(tokens)
-        # SentencePiece would print a question mark for the unknown token.
-        spelt = [f"\N{LOWER ONE EIGHTH BLOCK}{t}" if t == UNKNOWN else t for t in tokens]
-        text = self._processor.decode_pieces(spelt) if spelt else ""
-        return text.replace("\N{LOWER ONE EIGHTH BLOCK}", " ").split()
+        words = []
+        for is_unknown, run in groupby(tokens, self.unknown.__eq__):
+            pieces = list(run)
+            # Single bytes can spell any white space, a line end too.
+            words += pieces if is_unknown else self._processor.decode_pieces(pieces).split()
+        return words
 
     @cached_property
     def tokens_of(self) -> Callable[[str], list[str]]:
         return lru_cache(_CACHED_WORDS)(self._tokens_of)
 
     def _tokens_of(self, word: str) -> list[str]:
-        if word in (UNKNOWN, SENTENCE_END):
+        if word in (self.unknown, SENTENCE_END):
             return [word]
-        words = [word] if _TAG.fullmatch(word) else RULES[self.rule](word)
+        words = self._normalised(word)
         if self.subwords is None:
             return words
-        return self._processor.id_to_piece(self._processor.encode(" ".join(words)))
+        return [self._piece(index) for index in self._processor.encode(" ".join(words))]
+
+    def _normalised(self, word: str) -> list[str]:
+        return [word] if _TAG.fullmatch(word) else RULES[self.rule](word)
+
+    def _piece(self, index: int) -> str:
+        processor = self._processor
+        return self.unknown if processor.is_unknown(index) else processor.id_to_piece(index)
 
     def pieces(self) -> list[str]:
         """Every subword that `split` can give, whether or not the training text has it."""
-        processor = self._processor
-        ids = range(processor.get_piece_size())
-        return [processor.id_to_piece(i) for i in ids if not processor.is_control(i)]
+        ids = range(self._processor.get_piece_size())
+        return [self._piece(index) for index in ids if not self._processor.is_control(index)]
 
     @cached_property
     def _processor(self) -> Any:
@@ -100,46 +115,38 @@ class Tokeniser:
         try:
             processor.load_from_serialized_proto(self.subwords)
         except (RuntimeError, ValueError) as error:
-            raise RwlmError("the subwords are not a SentencePiece model") from error
+            raise ValueError("the subwords are not a SentencePiece model") from error
         return processor
 
-    def with_learnt_subwords(self, sentences: Iterable[Sequence[str]], count: int) -> "Tokeniser":
-        """Learn at most `count` subwords. Single bytes are among them, so no word is unknown."""
-        normaliser, model = Tokeniser(self.rule), io.BytesIO()
-        failures: list[RwlmError] = []
+    def with_learnt_subwords(self, word_counts: Mapping[str, int], limit: int) -> "Tokeniser":
+        """Learn at most `limit` subwords. Single bytes are among them, so no word is unknown.
 
-        def lines() -> Iterable[str]:
-            try:
-                for sentence in sentences:
-                    words = [word for word in normaliser.split(sentence) if word != UNKNOWN]
-                    # SentencePiece skips long lines, and no subword spans two words anyway.
-                    yield from (" ".join(words[i : i + 100]) for i in range(0, len(words), 100))
-            except RwlmError as error:  # it would not survive the way through SentencePiece
-                failures.append(error)
-
-        library = _sentencepiece()
-        library.set_random_generator_seed(0)
+        No subword spans two words, so the counts of the words say all that the text would.
+        """
+        counts: Counter[str] = Counter()
+        for word in word_counts.keys() - {self.unknown, SENTENCE_END}:
+            for normalised in self._normalised(word):
+                counts[normalised] += word_counts[word]
+        commonest = sorted(counts, key=lambda word: (-counts[word], word))[:_SUBWORD_TRAINING_WORDS]
+        model = io.BytesIO()
         try:
-            library.SentencePieceTrainer.train(
-                sentence_iterator=lines(),
+            _sentencepiece().SentencePieceTrainer.train(
+                sentence_iterator=(f"{word}\t{counts[word]}" for word in commonest),
+                input_format="tsv",
                 model_writer=model,
-                vocab_size=count,
+                vocab_size=limit,
                 hard_vocab_limit=False,
                 byte_fallback=True,
                 normalization_rule_name="identity",
                 bos_id=-1,
                 eos_id=-1,
-                input_sentence_size=_SUBWORD_TRAINING_SENTENCES,
                 num_threads=1,  # the result depends on their number
                 minloglevel=2,
             )
         except (RuntimeError, ValueError) as error:
-            failures.append(
-                RwlmError(
-                    f"{count} subwords cannot be learnt: {str(error).rpartition('] ')[2]}",
-                    hint="There must be some text, and room for 256 bytes and for its alphabet.",
-                )
-            )
-        if failures:
-            raise failures[0]
-        return Tokeniser(self.rule, model.getvalue())
+            raise RwlmError(
+                f"{limit} subwords cannot be learnt from this text",
+                hint="There must be room for 256 bytes and for the text's alphabet: try 1000, or "
+                "8000 for Chinese or Japanese.",
+            ) from error
+        return replace(self, subwords=model.getvalue())

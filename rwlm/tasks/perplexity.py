@@ -12,6 +12,7 @@ from rwlm.errors import FormatError, UsageError
 from rwlm.files import PathLike
 from rwlm.lm.base import LanguageModel
 from rwlm.lm.scoring import encode_sentences, perplexity, score_tokens, sentence_totals
+from rwlm.lm.tokenised import Tokenised
 from rwlm.text import read_numbered_sentences
 
 _PIECE_TOKENS = 2**16
@@ -26,6 +27,7 @@ class ScoredText(NamedTuple):
     starts: Indices
     log_probs: Floats
     unknown: Flags
+    model_tokens: int | None  # what the words and ends were split into, if the model splits them
 
     def by_sentence(self) -> Iterator[dict[str, Any]]:
         totals = sentence_totals(self.log_probs, self.starts).tolist()
@@ -61,7 +63,8 @@ def score_text(
         unknown = np.zeros(len(tokens), bool)
         if strangers := {w for w in set(chain.from_iterable(sentences)) if not model.knows(w)}:
             unknown[:] = [word in strangers for words in sentences for word in (*words, end)]
-        yield ScoredText(lines, sentences, end, starts, log_probs, unknown)
+        model_tokens = len(model.spell(tokens)[0]) if isinstance(model, Tokenised) else None
+        yield ScoredText(lines, sentences, end, starts, log_probs, unknown, model_tokens)
         pieces += 1
     if not pieces:
         raise FormatError(f"{path}: has no sentences to score")
@@ -82,19 +85,21 @@ class Totals:
     sentences: int = 0
     words: int = 0
     oovs: int = 0
+    model_tokens: int = 0
     log_prob: float = 0.0
     oov_log_prob: float = 0.0
 
     def add(self, scored: ScoredText) -> None:
         self.sentences += len(scored.sentences)
         self.words += len(scored.log_probs) - len(scored.sentences)
+        self.model_tokens += scored.model_tokens or 0
         self.oovs += int(scored.unknown.sum())
         self.log_prob += float(scored.log_probs.sum(dtype=np.float64))
         self.oov_log_prob += float(scored.log_probs[scored.unknown].sum(dtype=np.float64))
 
     def figures(self) -> dict[str, Any]:
         tokens = self.words + self.sentences
-        return {
+        figures = {
             "sentences": self.sentences,
             "words": self.words,
             "oovs": self.oovs,
@@ -105,3 +110,7 @@ class Totals:
                 self.log_prob - self.oov_log_prob, tokens - self.oovs
             ),
         }
+        if self.model_tokens:
+            figures["model_tokens"] = self.model_tokens
+            figures["model_token_perplexity"] = perplexity(self.log_prob, self.model_tokens)
+        return figures

@@ -19,6 +19,7 @@ from rwlm.text import read_sentences
 from rwlm.training.checkpoint import Progress, checkpoint_path, restore_checkpoint, write_checkpoint
 from rwlm.training.corpus import Corpus
 from rwlm.training.start import starting_model
+from rwlm.training.tokenising import choose_tokeniser, in_tokens
 from rwlm.training.trainer import Trainer
 
 log = logging.getLogger("rwlm")
@@ -37,7 +38,9 @@ def train(model_path: PathLike, config: Config) -> dict[str, Any]:
     if config.threads:
         set_threads(config.threads)
     corpus, dev = _read(config.train, config, path.parent), _read([config.dev], config, path.parent)
-    model, recipe = starting_model(config, corpus)
+    tokeniser = choose_tokeniser(config, corpus)
+    corpus, dev = (in_tokens(text, tokeniser, path.parent) for text in (corpus, dev))
+    model, recipe = starting_model(config, corpus, tokeniser)
     dev.recode(model.vocabulary)
     trainer = Trainer(model, recipe, corpus)
     identity = asdict(recipe) | {"train": corpus.checksum, "dev": dev.checksum}
