@@ -1,0 +1,1 @@
+"""rwlm against its peers, on the same cores in the same run. See docs/performance.md."""

@@ -1,0 +1,1 @@
+"""Each module has `rows() -> Iterator[Row]`, and is found by its name."""
