@@ -7,6 +7,7 @@ the forward pass, and, by differentiation, that of the backward pass.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from rwlm.errors import UsageError
@@ -39,11 +40,7 @@ class Linear(NamedTuple):
 
 
 class Step:
-    """One time step, as a cell's equations see it.
-
-    x          the input
-    attention  one score for the token if the caller supplies them, else None
-    """
+    """One time step, as a cell's equations see it. `x` is the input."""
 
     def __init__(self, input_width: int, with_attention: bool = False) -> None:
         self.buffers: list[Buffer] = []
@@ -51,9 +48,14 @@ class Step:
         self.updates: dict[str, Value] = {}
         self.input_width = input_width
         self.x = Value(Place(self.declare("input", "x", input_width)), units=input_width)
-        self.attention: Value | None = None
-        if with_attention:
-            self.attention = Value(Place(self.declare("attention", "attention", 1), scalar=True))
+        self._with_attention = with_attention
+
+    @cached_property
+    def attention(self) -> Value | None:
+        """One score for the token if the caller can supply them, else None."""
+        if not self._with_attention:
+            return None
+        return Value(Place(self.declare("attention", "attention", 1), scalar=True))
 
     def declare(self, role: str, name: str, units: int, blocks: int = 1) -> int:
         if any(buffer[:2] == (role, name) for buffer in self.buffers):

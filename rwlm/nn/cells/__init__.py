@@ -1,8 +1,20 @@
 """The cells that `--layers` can name. Importing one registers its kind."""
 
+from rwlm.nn.cells.attention import AGRU, AUGRU, AUGRUCode
 from rwlm.nn.cells.dense import RNN, Dense
 from rwlm.nn.cells.gru import GRU, GRUBefore
 from rwlm.nn.cells.history import History
 from rwlm.nn.cells.lstm import LSTM, PeepholeLSTM
 
-__all__ = ["GRU", "LSTM", "RNN", "Dense", "GRUBefore", "History", "PeepholeLSTM"]
+__all__ = [
+    "AGRU",
+    "AUGRU",
+    "GRU",
+    "LSTM",
+    "RNN",
+    "AUGRUCode",
+    "Dense",
+    "GRUBefore",
+    "History",
+    "PeepholeLSTM",
+]
