@@ -62,11 +62,17 @@ def side(name: str, job: str, text: Path, *options: Any) -> tuple[Any, ...]:
     return f"benchmarks.{name}", job, text, *common, *options
 
 
+def peak_megabytes() -> float:
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # On Linux that figure starts from the parent process's.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10
+
+
 def report(work: Callable[[], int], **figures: float) -> None:
     """Time `work`, which returns its number of tokens, and print the JSON that `run` reads."""
     start = time.perf_counter()
     tokens = work()
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
+    megabytes = peak_megabytes()
     print(json.dumps({"tokens_per_second": tokens / seconds, "megabytes": megabytes, **figures}))

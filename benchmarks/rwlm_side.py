@@ -7,6 +7,7 @@ import rwlm
 from benchmarks.harness import WORK, report
 from benchmarks.jobs import CLIP, WARM_UP_SENTENCES, read_job
 from rwlm.config import Config
+from rwlm.lm.tokeniser import Tokeniser
 from rwlm.text import read_sentences
 from rwlm.training.corpus import Corpus
 from rwlm.training.start import starting_model
@@ -40,7 +41,7 @@ def train(job: Namespace) -> None:
         sequence_length=job.length,
         precision=job.precision,
     )
-    model, recipe = starting_model(config, Corpus(read_sentences(job.vocab_text)))
+    model, recipe = starting_model(config, Corpus(read_sentences(job.vocab_text)), Tokeniser())
     corpus = Corpus(read_sentences(job.text))
     corpus.recode(model.vocabulary)
     trainer = Trainer(model, recipe, corpus)

@@ -12,8 +12,8 @@ STEPS = {
     "Train": "train work/ptb.rwlm --train work/train.txt --dev work/valid.txt "
     "--config configs/ptb-rescore.toml --overwrite",
     "Perplexity on the test text": "evaluate-perplexity work/ptb.rwlm work/test.txt",
-    "The recogniser's own choice": f"nbest-rescore work/ptb.rwlm {LISTS} --lambda 0 -o work/before.txt",
-    "The choice after rescoring": f"nbest-rescore work/ptb.rwlm {LISTS} --lambda 1 -o work/after.txt",
+    "First pass": f"nbest-rescore work/ptb.rwlm {LISTS} --lambda 0 -o work/before.txt",
+    "Rescored": f"nbest-rescore work/ptb.rwlm {LISTS} --lambda 1 -o work/after.txt",
     "Word error rate before": "wer examples/asr/ref.txt work/before.txt",
     "Word error rate after": "wer examples/asr/ref.txt work/after.txt",
 }
