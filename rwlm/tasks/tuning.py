@@ -24,7 +24,7 @@ SCALES = [float(f"{2 ** (step / 4):.3g}") for step in range(-32, 25)]
 PENALTY_RATIOS = np.arange(-6, 10.1, 0.5)
 SHARES = [step / 10 for step in range(11)]
 UNKNOWN_PENALTIES = [-20.0, Weights.unknown_penalty, -12.0, -8.0, -4.0]
-PLATEAU_TOLERANCE = 1.01
+PLATEAU_HEIGHT = 0.25  # times the noise of an error count, which is about its square root
 
 
 class _Contest:
@@ -66,7 +66,7 @@ def centre_of_plateau(errors: Doubles) -> tuple[int, ...]:
         before, after = (smooth.take(steps + shift, axis, mode="clip") for shift in (-1, 1))
         smooth = (before + 2 * smooth + after) / 4
     smooth[errors > errors.min() + math.sqrt(errors.min())] = np.inf
-    plateau = np.argwhere(smooth <= smooth.min() * PLATEAU_TOLERANCE)
+    plateau = np.argwhere(smooth <= smooth.min() + PLATEAU_HEIGHT * math.sqrt(smooth.min()))
     distances = ((plateau - plateau.mean(axis=0)) ** 2).sum(axis=1)
     return tuple(plateau[distances.argmin()].tolist())
 
