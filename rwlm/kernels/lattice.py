@@ -91,55 +91,67 @@ def split_by_context(
     first_links: Indices,
     targets: Indices,
     words: Ids,
-    histories: Ids,
-    copies: Indices,
-    copy_keys: Indices,
+    scores: Doubles,
+    scale: float,
+    beam: float,
+    states: Ids,
+    totals: Doubles,
+    chains: Indices,
     copy_table: Ids,
     new_links: Indices,
     log_probs: Doubles,
 ) -> int:
     """Copy each node once for each n-gram context that reaches it. Return the new links' number.
 
-    Nodes are in topological order, and keys, values and table are those of `kernels.ngram`.
-    Copies count from 1, the copy of node 0. The result is FULL if the new links do not fit.
+    Nodes are in topological order; keys, values and table are those of `kernels.ngram`. A link
+    adds scores[link] + scale * its log probability. Copies count from 1, which is node 0's.
+    The result is FULL if links or copies do not fit.
 
-    histories   (links + 2, S)    work: the n-gram state of each copy
-    copies      (nodes + links + 2,)  work, 0 throughout: each node's last copy, then each copy's
-                                  predecessor among those of its node
-    copy_keys   (links + 2,)      work: node << 32 | longest context, indexed by `copy_table`
-    new_links   (3, links)        written: the source copy, the target copy and the old link
-    log_probs   (links,)          written
+    states      (copies, S)  work, 0 throughout: the n-gram state of each copy
+    totals      (copies,)    work, 0 throughout: the best score of a path to each copy
+    chains      (4, copies)  0 throughout. Work: each node's last copy; the copy before each
+                copy; its key in `copy_table`. Written: the copy that stands in for it, which is
+                its node's best if it lies more than `beam` below that, and otherwise itself
+    new_links   (3, links)   written: the source copy, the target copy and the old link
+    log_probs   (links,)     written
     """
-    node_count, width = len(first_links) - 1, histories.shape[1]
-    earlier = copies[node_count:]
-    histories[1, 0] = START
-    copies[0], copy_count, count = 1, 2, 0
-    for node in range(node_count):
-        copy = copies[node]
+    lasts, earlier, copy_keys, stand_ins = chains[0], chains[1], chains[2], chains[3]
+    width, states[1, 0], lasts[0], fresh, count = states.shape[1], START, 1, 2, 0
+    for node in range(len(first_links) - 1):
+        best = copy = lasts[node]
         while copy:
-            for link in range(first_links[node], first_links[node + 1]):
-                if count == len(log_probs):
+            best = copy if totals[copy] > totals[best] else best
+            copy = earlier[copy]
+        copy = lasts[node]
+        while copy:
+            stand_ins[copy] = best if totals[copy] < totals[best] - beam else copy
+            last_link = first_links[node + 1] if stand_ins[copy] == copy else 0
+            word, log_prob, context = SILENT - 1, 0.0, 0  # states[0] is the state after `word`
+            for link in range(first_links[node], last_link):
+                if count == len(log_probs) or fresh == len(totals):
                     return FULL
-                if words[link] == SILENT:
-                    log_probs[count] = 0
+                if words[link] != word:
+                    word, log_prob = words[link], 0.0
+                    if word != SILENT:
+                        log_prob = extend_context(
+                            keys, values, table, states[copy], word, states[0]
+                        )
                     for k in range(width):
-                        histories[copy_count, k] = histories[copy, k]
-                else:
-                    log_probs[count] = extend_context(
-                        keys, values, table, histories[copy], words[link], histories[copy_count]
-                    )
-                longest = width - 1
-                while histories[copy_count, longest] == ABSENT:
-                    longest -= 1
-                target = targets[link]
-                key = target << 32 | histories[copy_count, longest]
+                        states[0, k] = states[copy if word == SILENT else 0, k]
+                        context = states[0, k] if states[0, k] != ABSENT else context
+                target, total = targets[link], totals[copy] + scores[link] + scale * log_prob
+                key = target << 32 | context
                 slot = find_slot(copy_keys, copy_table, key)
                 if copy_table[slot] == ABSENT:
-                    copy_table[slot], copy_keys[copy_count] = copy_count, key
-                    earlier[copy_count], copies[target] = copies[target], copy_count
-                    copy_count += 1
-                new_links[0, count], new_links[1, count] = copy, copy_table[slot]
-                new_links[2, count] = link
+                    copy_table[slot], copy_keys[fresh], totals[fresh] = fresh, key, total
+                    earlier[fresh], lasts[target] = lasts[target], fresh
+                    for k in range(width):
+                        states[fresh, k] = states[0, k]
+                    fresh += 1
+                arrival = copy_table[slot]
+                totals[arrival] = max(totals[arrival], total)
+                new_links[0, count], new_links[1, count], new_links[2, count] = copy, arrival, link
+                log_probs[count] = log_prob
                 count += 1
             copy = earlier[copy]
     return count

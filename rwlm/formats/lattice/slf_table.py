@@ -35,7 +35,7 @@ _SPACED_VALUES = {
     for quote in "\"'"
 }
 _ESCAPED_SPACE = re.compile(r"\\ (?![ \t]*(\w+=|\n))")
-_ESCAPE = re.compile(rb"\\(?:0?([1-3][0-7]{2})|(0[0-7]{2})|(.))")
+_ESCAPE = re.compile(rb"\\(?:0([23][0-7]{2})|([0-3][0-7]{2})|(.))")  # SRILM adds a 0
 _HIDDEN = str.maketrans(" \t", "\1\2")  # white space within a value, while fields are split
 _SHOWN = str.maketrans("\1\2", " \t")
 _COMMENT, _HEADER, _NODE, _LINK = range(4)

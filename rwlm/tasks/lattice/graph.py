@@ -44,36 +44,50 @@ class Links(NamedTuple):
         return ahead
 
 
-def split_by_ngrams(lattice: Lattice, model: NgramModel, words: Ids) -> tuple[Links, Doubles]:
+def split_by_ngrams(
+    lattice: Lattice, model: NgramModel, words: Ids, scores: Doubles, scale: float, beam: float
+) -> tuple[Links, Doubles]:
     """Split nodes until each link has one log probability, and return those too.
 
-    `words` holds the model's id for each link of the lattice, or SILENT.
+    For each link of the lattice, `words` holds the model's id or SILENT, and a path gains
+    `scores` + `scale` * the log probability. A context that only paths more than `beam` below the
+    best at its node can reach is merged into the best's.
     """
     plain, trie = Links.of(lattice), model.trie
     first_links = starts_of(np.bincount(plain.sources, minlength=lattice.node_count))
-    room, count = 4 * len(words), FULL
+    room, count = 8 * len(words), FULL
     while count == FULL:
-        if room >= MAX_SPLIT_LINKS:
+        if room == MAX_SPLIT_LINKS:
             raise lattice.error(
                 f"has over {MAX_SPLIT_LINKS:,} links once its n-gram contexts are told apart",
-                hint="Prune it, or decode shorter segments.",
+                hint="Lower --beam, prune the lattice, or decode shorter segments.",
             )
         room = min(4 * room, MAX_SPLIT_LINKS)
+        copies = lattice.node_count + room // 4
+        chains = np.zeros((4, copies), np.int64)
         links, log_probs = np.empty((3, room), np.int64), np.empty(room)
         count = split_by_context(
-            *(trie.keys, trie.values, trie.table),
-            *(first_links, plain.targets, words[plain.in_lattice]),
-            np.zeros((room + 2, model.start().size), np.int32),
-            np.zeros(lattice.node_count + room + 2, np.int64),
-            np.empty(room + 2, np.int64),
-            np.zeros(2 << room.bit_length(), np.int32),
+            trie.keys,
+            trie.values,
+            trie.table,
+            first_links,
+            plain.targets,
+            words[plain.in_lattice],
+            scores[plain.in_lattice],
+            float(scale),
+            float(beam),
+            np.zeros((copies, model.start().size), np.int32),
+            np.zeros(copies),
+            chains,
+            np.zeros(2 << copies.bit_length(), np.int32),
             links,
             log_probs,
         )
     sources, targets, old_links = links[:, :count]
+    targets = chains[3][targets]
     # Number the copies as they appear as sources. Those of the end node become one.
     is_first = np.diff(sources, prepend=0) != 0
-    contexts = np.full(targets.max() + 1, is_first.sum())
+    contexts = np.full(copies, is_first.sum())
     contexts[sources[is_first]] = np.arange(is_first.sum())
     nodes = np.append(plain.sources[old_links[is_first]], lattice.positions[lattice.end])
     split = Links(contexts[sources], contexts[targets], plain.in_lattice[old_links], nodes)

@@ -25,9 +25,9 @@ from rwlm.tasks.lattice.graph import Graph, Links, batches, node_waves, split_by
 from rwlm.tasks.lattice.search import Pruning, Tree, search
 from rwlm.tasks.weights import Chosen, Weights, settle_weights, unknown_words
 
-BATCH_LINKS = 500_000
+BATCH_LINKS = 1_000_000
 # What the look-ahead expects of the new model where the old score says nothing credible.
-_TYPICAL_LOG_PROB, _LOWEST_LOG_PROB = -6.0, -20.0
+_TYPICAL_LOG_PROB, _LOWEST_LOG_PROB = -4.0, -20.0
 _log = logging.getLogger("rwlm")
 
 
@@ -203,6 +203,7 @@ class Rescorer:
             ids[closing] = model.vocabulary.end_id
             return ids
 
+        fixed = lattice.acoustic + weights.word_penalty * is_word
         if self.old_lm is None:
             links = Links.of(lattice)
             old = lattice.language[links.in_lattice]
@@ -210,11 +211,17 @@ class Rescorer:
             silent = ~(is_word | closing)[links.in_lattice]
             kept = np.where(silent, (1 - weights.neural_weight) * old, 0)
         else:
-            links, old = split_by_ngrams(lattice, self.old_lm, ids_in(self.old_lm))
+            links, old = split_by_ngrams(
+                lattice,
+                self.old_lm,
+                ids_in(self.old_lm),
+                scores=fixed + weights.lm_scale * lattice.language,
+                scale=0 if lattice.has_language else weights.lm_scale,
+                beam=self._pruning(weights).beam,
+            )
             kept = (lattice.language[links.in_lattice] - old) * lattice.has_language
         origin = links.in_lattice
-        words = ids_in(self.model)[origin]
-        fixed = (lattice.acoustic + weights.word_penalty * is_word)[origin]
+        words, fixed = ids_in(self.model)[origin], fixed[origin]
         is_unknown = unknown_words(self.model, lattice.labels)[lattice.words] & is_word
         unknown = np.where(is_unknown[origin], weights.unknown_penalty, 0.0)
 
