@@ -111,4 +111,6 @@ def _tips(forest: Forest, starts: Indices, root_count: int) -> tuple[Indices, In
 
 
 def tokeniser_of(model: LanguageModel) -> Tokeniser:
+    """That of the model, or of an ensemble's first member."""
+    model = getattr(model, "members", [model])[0]
     return model.tokeniser if isinstance(model, Tokenised) else Tokeniser()

@@ -78,7 +78,7 @@ class Tokeniser:
         """The normalised words that these tokens spell."""
         if self.subwords is None:
             return list(tokens)
-        words = []
+        words: list[str] = []
         for is_unknown, run in groupby(tokens, self.unknown.__eq__):
             pieces = list(run)
             # Single bytes can spell any white space, a line end too.
