@@ -37,6 +37,9 @@ class Config:
         "N|FILE", "Learn N subwords, or use this SentencePiece model. No word is then unknown."
     )
     classes: str | None = _option("FILE", "Word classes, for the class output.")
+    class_format: str | None = _option(
+        ("word-class", "brown", "srilm"), "The format of --classes, if it could be read two ways."
+    )
     num_classes: int | None = _option(int, "Learn this many word classes.", least=1)
 
     layers: str | None = _option("LIST", "Bottom to top, such as embed:200,lstm:200,lstm:200.")

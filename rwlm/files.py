@@ -43,16 +43,19 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def write_text(path: PathLike) -> Iterator[TextIO]:
+def write_text(path: PathLike, errors: str = "strict") -> Iterator[TextIO]:
     """Open UTF-8 text for writing, compressed as the extension says. `-` is stdout."""
     if path == "-":
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")
+            sys.stdout.reconfigure(encoding="utf-8", errors=errors)
         yield sys.stdout
         sys.stdout.flush()
     elif Path(path).exists() and not Path(path).is_file():  # a pipe or a device has no old content
-        with open(path, "w", encoding="utf-8") as stream:
+        with open(path, "w", encoding="utf-8", errors=errors) as stream:
             yield stream
     else:
-        with replacing(path) as temporary, xopen(temporary, "wt", threads=0) as stream:
+        with (
+            replacing(path) as temporary,
+            xopen(temporary, "wt", errors=errors, threads=0) as stream,
+        ):
             yield stream

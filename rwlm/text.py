@@ -15,14 +15,16 @@ MAX_LINE_CHARACTERS = 2**27  # above text8, a corpus that is one line of 10^8 ch
 _BLOCK_CHARACTERS = 2**18
 
 
-def read_blocks(path: PathLike, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
+def read_blocks(
+    path: PathLike, encoding: str = "utf-8", errors: str = "strict"
+) -> Iterator[tuple[int, str]]:
     """Yield runs of whole lines, each line ending in LF, with the number of the run's first line.
 
     `path` may be compressed, a pipe or `-`. LF, CRLF and CR all end a line.
     """
     number = 1
     try:
-        with xopen(path, "rt", encoding=encoding, threads=0) as stream:
+        with xopen(path, "rt", encoding=encoding, errors=errors, threads=0) as stream:
             while block := stream.read(_BLOCK_CHARACTERS):
                 if "\0" in block:
                     raise _not_text(path, encoding)
@@ -62,9 +64,11 @@ def _not_text(path: PathLike, encoding: str) -> FormatError:
     )
 
 
-def read_lines(path: PathLike, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
+def read_lines(
+    path: PathLike, encoding: str = "utf-8", errors: str = "strict"
+) -> Iterator[tuple[int, str]]:
     """Yield each line, blank ones too, without its ending and with its number counted from 1."""
-    for first, block in read_blocks(path, encoding):
+    for first, block in read_blocks(path, encoding, errors):
         yield from enumerate(block[:-1].split("\n"), first)
 
 

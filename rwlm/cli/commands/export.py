@@ -6,6 +6,7 @@ import click
 
 # Each is a function of a `StoredModel` and a `formats.exchange.Destination`.
 WRITERS = {
+    "rwthlm": "rwlm.formats.rwthlm.conversion:export_model",
     "pytorch": "rwlm.formats.frameworks.pytorch_export:export_model",
     "onnx": "rwlm.formats.frameworks.onnx_export:export_model",
     "word2vec": "rwlm.formats.word2vec:export_vectors",

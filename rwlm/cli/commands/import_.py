@@ -10,6 +10,7 @@ from rwlm.cli import options
 
 # Each is a function from a `formats.exchange.Source` to a `StoredModel`.
 READERS = {
+    "rwthlm": "rwlm.formats.rwthlm.conversion:import_model",
     "pytorch": "rwlm.formats.frameworks.pytorch:import_model",
     "chainer": "rwlm.formats.frameworks.chainer:import_model",
     "tensorflow": "rwlm.formats.frameworks.tensorflow:import_model",

@@ -1,0 +1,1 @@
+"""rwthlm's files: vocabularies, and networks whose architecture is in their name."""
