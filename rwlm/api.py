@@ -52,5 +52,5 @@ def train(model: PathLike, config: PathLike | None = None, **options: Any) -> Mo
     from rwlm.training import run
 
     settings = make_config(config, **options)
-    run.train(model, settings)
+    run.train(model, settings, config)
     return load(model, settings.precision)

@@ -74,6 +74,10 @@ class Config:
     sequence_length: int = _option(int, "Words of each row in one update.", 32, least=1)
     epochs: int | None = _option(int, "Passes over the text.", least=1)
     max_minutes: float | None = _option(float, "Fit the whole schedule into this time.", above=0)
+    validate_every: int | None = _option(
+        int, "Tokens between validations within an epoch; by default ten million.", least=1
+    )
+    checkpoint_minutes: float = _option(float, "Most time between checkpoints.", 10.0, above=0)
     seed: int = _option(int, "With the thread count, it decides the model.", 1, least=0)
     precision: str = _option(("fast", "float32"), "'fast' multiplies integers.", "fast")
     threads: int | None = _option(int, "By default the usable cores, up to 16.", least=1)

@@ -2,8 +2,10 @@
 
 import io
 import os
+import shutil
 import sys
-import uuid
+import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,35 +13,84 @@ from typing import TextIO, TypeAlias
 
 from xopen import xopen
 
-from rwlm.errors import RwlmError
+from rwlm.errors import RwlmError, UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def protect_inputs(output: PathLike, *inputs: PathLike | None) -> None:
+    """Refuse an output that would replace an input, or a file in a folder of inputs."""
+    target = Path(output).resolve()
+    if output == "-" or not target.is_file():
+        return
+    for path in filter(None, inputs):
+        if os.path.exists(path) and (target.samefile(path) or target.parent.samefile(path)):
+            raise UsageError(
+                f"{output}: is also an input, or exists in a folder of inputs",
+                hint="Name another file to write.",
+            )
+
+
+def _unwritable(path: PathLike, error: OSError) -> RwlmError:
+    return RwlmError(
+        f"{path}: cannot be written: {error.strerror or error}",
+        hint="Check that its folder exists, is writable and has room.",
+    )
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Report any system error in the block as a failure to write `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def _scratch_prefix(target: Path) -> str:
+    """Of one length, since the target's own name may be as long as names can be."""
+    return f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
+@contextmanager
+def scratch_folder(path: PathLike) -> Iterator[Path]:
+    """A hidden folder beside `path`, for as long as the block lasts."""
+    target = Path(path).resolve()
+    with writing(path):
+        folder = Path(tempfile.mkdtemp(prefix=_scratch_prefix(target), dir=target.parent))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_leftovers(*paths: PathLike) -> None:
+    """The scratch folders of killed processes. Only the one writer of `paths` may call this."""
+    for target in (Path(path).resolve() for path in paths):
+        for folder in target.parent.glob(f"{_scratch_prefix(target)}*"):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Give a temporary path to write, which takes the place of `path` if the block succeeds."""
     target = Path(path).resolve()  # write through a link, not over it
-    # The name ends as the target's does, for libraries that choose a format by the extension.
-    temporary = target.with_name(f".{uuid.uuid4().hex[:8]}.partial.{target.name}")
-    try:
-        temporary.touch()
-        mode = (target if target.exists() else temporary).stat().st_mode
-        yield temporary
-        with temporary.open("rb") as written:
-            os.fsync(written.fileno())
-        temporary.chmod(mode)
-        temporary.replace(target)
-    except OSError as error:
-        if error.filename not in (None, temporary, str(temporary)):
-            raise
-        raise RwlmError(
-            f"{path}: cannot be written: {error.strerror or error}",
-            hint="Check that its folder exists, is writable and has room.",
-        ) from error
-    finally:
-        if temporary.exists():
-            temporary.unlink()
+    # In a folder, so that it can have the target's name, from which libraries choose a format, and
+    # so that temporary files of their own go with it.
+    with scratch_folder(path) as folder:
+        temporary = folder / target.name
+        try:
+            temporary.touch()
+            mode = (target if target.exists() else temporary).stat().st_mode
+            yield temporary
+            with temporary.open("rb") as written:
+                os.fsync(written.fileno())
+            temporary.chmod(mode)
+            temporary.replace(target)
+        except OSError as error:
+            if error.filename not in (None, temporary, str(temporary)):
+                raise
+            raise _unwritable(path, error) from error
 
 
 @contextmanager

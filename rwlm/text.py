@@ -26,9 +26,8 @@ def read_blocks(
     try:
         with xopen(path, "rt", encoding=encoding, errors=errors, threads=0) as stream:
             while block := stream.read(_BLOCK_CHARACTERS):
-                if "\0" in block:
+                if "\0" in block or "\0" in (rest := stream.readline(MAX_LINE_CHARACTERS)):
                     raise _not_text(path, encoding)
-                rest = stream.readline(MAX_LINE_CHARACTERS)
                 if len(rest) == MAX_LINE_CHARACTERS:
                     line = number + block.count("\n")
                     raise FormatError(
@@ -41,7 +40,7 @@ def read_blocks(
                     block += "\n"
                 yield number, block
                 number += block.count("\n")
-    except FormatError:
+    except (FormatError, MemoryError):
         raise
     except UnicodeError as error:
         raise _not_text(path, encoding) from error

@@ -9,12 +9,15 @@ import os
 import pkgutil
 import signal
 import sys
+import time
 from importlib import import_module
 from pathlib import Path
 
 import click
 
 from rwlm.errors import RwlmError
+
+STARTED = time.monotonic()
 
 
 class _Commands(click.Group):
@@ -41,6 +44,8 @@ def run(command: click.Command, name: str) -> None:
     """Run a command as the whole process: progress on stderr, and errors as one message."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # rwlm's own threads do all the products
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when the reader of a pipe has left
+    # As an exception, so that half-written files are removed
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     log = logging.getLogger("rwlm")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
@@ -49,8 +54,11 @@ def run(command: click.Command, name: str) -> None:
     except RwlmError as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(error.exit_status)
-    except (OSError, MemoryError) as error:
-        click.echo(f"Error: {error or 'out of memory'}", err=True)
+    except MemoryError as error:
+        click.echo(f"Error: out of memory. {error}".rstrip(), err=True)
+        sys.exit(1)
+    except OSError as error:
+        click.echo(f"Error: {error}", err=True)
         sys.exit(1)
 
 

@@ -1,9 +1,10 @@
 """The file under models and checkpoints: safetensors, with a JSON header and a checksum."""
 
 import json
+import os
 import zlib
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,10 @@ from safetensors.numpy import save_file
 
 from rwlm.errors import FormatError, RwlmError
 from rwlm.files import PathLike, replacing
+from rwlm.memory import require_memory
 
 Tensors: TypeAlias = Mapping[str, NDArray[Any]]
+Held = TypeVar("Held", bound=Tensors)
 _KEY = "rwlm"
 
 
@@ -41,6 +44,33 @@ def read_container(
     path: PathLike, kind: str, version: int
 ) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     """The header and tensors of a file of this kind, in this format version or an earlier one."""
+    return _load(path, kind, version, dict)
+
+
+def open_container(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], Tensors]:
+    """The same, but each tensor is read when it is asked for, so that only one is in memory."""
+    return _load(path, kind, version, lambda tensors: tensors)
+
+
+class _StoredTensors(Tensors):
+    def __init__(self, stored: Any) -> None:
+        self._stored, self._names = stored, set(stored.keys())
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._stored.get_tensor(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _load(
+    path: PathLike, kind: str, version: int, hold: Callable[[Tensors], Held]
+) -> tuple[dict[str, Any], Held]:
     try:
         recognised = is_container(path)
     except OSError as error:
@@ -50,28 +80,25 @@ def read_container(
             f"{path}: is not an rwlm {kind}",
             hint="Check the order of the arguments. Other programs' models need `rwlm import`.",
         )
-    damaged = FormatError(
-        f"{path}: the {kind} is cut short or damaged", hint="Copy it again from its source."
-    )
+    if kind == "model":  # its tensors, and the network that they are copied into
+        require_memory(2 * os.path.getsize(path), f"{path}: loading it")
     try:
-        with safe_open(path, "numpy") as stored:
-            header = json.loads(stored.metadata()[_KEY])
-            names = stored.keys()
-            tensors = {name: stored.get_tensor(name) for name in names}
-        found, too_new, checksum = (
-            header["format"],
-            header["version"] > version,
-            header.pop("crc32"),
-        )
+        stored = safe_open(path, "numpy")
+        header = json.loads(stored.metadata()[_KEY])
+        found = header["format"]
+        if found == kind and header["version"] > version:
+            raise FormatError(
+                f"{path}: has format version {header['version']}; this rwlm reads up to {version}",
+                hint="Upgrade rwlm.",
+            )
+        tensors = hold(_StoredTensors(stored))
+        if header.pop("crc32") != _checksum(header, tensors):
+            raise ValueError("wrong checksum")
     except (SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise damaged from error
-    if found == kind and too_new:
         raise FormatError(
-            f"{path}: has format version {header['version']}; this rwlm reads up to {version}",
-            hint="Upgrade rwlm.",
-        )
-    if checksum != _checksum(header, tensors):
-        raise damaged
+            f"{path}: the {kind} is cut short or damaged",
+            hint="Copy it again from its source, or from a backup.",
+        ) from error
     if found != kind:
         raise FormatError(f"{path}: is an rwlm {found}, not a {kind}")
     return header, tensors
@@ -79,7 +106,8 @@ def read_container(
 
 def _checksum(header: dict[str, Any], tensors: Tensors) -> int:
     checksum = zlib.crc32(json.dumps(header).encode())
-    for name, tensor in sorted(tensors.items()):
+    for name in sorted(tensors):
+        tensor = tensors[name]
         checksum = zlib.crc32(f"{name} {tensor.dtype.name} {list(tensor.shape)}".encode(), checksum)
         checksum = zlib.crc32(tensor.reshape(-1).view(np.uint8).data, checksum)
     return checksum

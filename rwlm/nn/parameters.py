@@ -12,6 +12,7 @@ import numpy as np
 
 from rwlm.arrays import Flags, Floats, Ids
 from rwlm.kernels.rows import enlist_rows
+from rwlm.memory import require_memory
 
 Initialiser = Callable[[np.random.Generator, tuple[int, ...]], Any]
 _ALIGNMENT = 16  # floats in a cache line
@@ -97,6 +98,7 @@ class Parameters:
         return raw[-(raw.ctypes.data // 4) % _ALIGNMENT :][: self.size]
 
     def allocate(self) -> None:
+        require_memory(4 * self.size, f"a network of {self.size:,} parameters")
         self.values, self.grads = self.zeros(), self.zeros()
         for parameter in self:
             parameter.value = self.values[parameter.span].reshape(parameter.shape)

@@ -1,58 +1,61 @@
-"""All that a run needs in order to continue exactly, in one file beside its model."""
+"""All that a run needs in order to continue exactly. docs/formats.md describes the file."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from rwlm.errors import RwlmError
-from rwlm.formats.container import read_container, write_container
-from rwlm.formats.model_file import model_from_tensors, model_to_tensors
-from rwlm.training.trainer import Trainer
+from numpy.typing import NDArray
+
+from rwlm.errors import FormatError
+from rwlm.formats.container import open_container, write_container
+from rwlm.formats.model_file import StoredModel, model_to_tensors
 
 VERSION = 1
 
 
 @dataclass
 class Progress:
+    """Batches and dropout masks follow from the seed and `step`: there is no random state."""
+
     step: int = 0  # updates made
-    seconds: float = 0.0  # spent, over all the processes that have worked on this run
-    best: float | None = None  # validation perplexity of the model on disk
-    history: list[dict[str, float]] = field(default_factory=list)  # one entry for each validation
-
-
-def checkpoint_path(model: Path) -> Path:
-    return model.with_name(f"{model.name}.checkpoint")
-
-
-def _arrays(trainer: Trainer) -> dict[str, Any]:
-    optimiser = {f"optimiser.{name}": array for name, array in trainer.optimiser.state.items()}
-    return {"states": trainer.states, **optimiser}
+    seconds: float = 0.0  # spent, by all the commands that have worked on this run
+    time_share: float = 0.0  # how far the schedule has come by the clock of --max-minutes
+    loss_sum: float = 0.0  # since the last validation
+    loss_count: int = 0
+    first_loss: float = 0.0
+    recent_loss: float = 0.0  # a moving average
+    rate_factor: float = 1.0  # below 1 once the run has diverged
+    setbacks: int = 0  # divergences since the last validation
 
 
 def write_checkpoint(
-    path: Path, trainer: Trainer, progress: Progress, identity: dict[str, Any]
+    path: Path,
+    model: StoredModel,
+    state: Mapping[str, NDArray[Any]],
+    progress: Progress,
+    settings: dict[str, Any],
 ) -> None:
-    """`identity` is what must be the same for a run to continue from here."""
-    model, tensors = model_to_tensors(trainer.model)
-    header = {"model": model, "identity": identity, "progress": asdict(progress)}
-    write_container(path, "checkpoint", VERSION, header, {**tensors, **_arrays(trainer)})
+    description, tensors = model_to_tensors(model)
+    header = {"model": description, "settings": settings, "progress": asdict(progress)}
+    write_container(path, "checkpoint", VERSION, header, {**tensors, **state})
 
 
-def restore_checkpoint(path: Path, trainer: Trainer, identity: dict[str, Any]) -> Progress:
-    header, tensors = read_container(path, "checkpoint", VERSION)
-    before = header["identity"]
-    if changed := [
-        f"{k} was {before.get(k)}, now {v}" for k, v in identity.items() if before.get(k) != v
-    ]:
-        raise RwlmError(
-            f"{path}: belongs to a run with other text or settings: {'; '.join(changed)}",
-            hint="Repeat that run's command, or pass --overwrite to start again.",
-        )
-    parameters = trainer.model.network.parameters
-    parameters.values[:] = model_from_tensors(
-        path, header["model"], tensors
-    ).network.parameters.values
-    parameters.changed()
-    for name, array in _arrays(trainer).items():
-        array[...] = tensors[name]
-    return Progress(**header["progress"])
+class Checkpoint:
+    """One on disk, found whole. Its tensors are read one at a time, to save memory."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.header, self.tensors = open_container(path, "checkpoint", VERSION)
+        try:
+            self.settings = dict(self.header["settings"])
+            self.progress = Progress(**self.header["progress"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise FormatError(f"{path}: the checkpoint is inconsistent: {error}") from error
+
+    def fill(self, state: Mapping[str, NDArray[Any]]) -> None:
+        for name, array in state.items():
+            tensor = self.tensors.get(name)
+            if tensor is None or tensor.shape != array.shape:
+                raise FormatError(f"{self._path}: has no {name} of shape {array.shape}")
+            array[...] = tensor

@@ -11,10 +11,21 @@ from pathlib import Path
 import numpy as np
 
 from rwlm.arrays import Ids, Indices, starts_of
+from rwlm.files import writing
+from rwlm.memory import require_memory
 from rwlm.text import SENTENCE_END
 from rwlm.vocabulary import Vocabulary
 
-_PIECE_TOKENS = 2**22
+_PIECE_TOKENS = 2**20
+
+
+def _check_memory(words: int, sentences: int) -> None:
+    """Leave room for the tables that counting and choosing a vocabulary will need."""
+    require_memory(
+        250 * words + 8 * sentences,
+        f"a text with {words:,} distinct words in its first {sentences:,} sentences",
+        hint="Replace its rarest words beforehand, or use a machine with more memory.",
+    )
 
 
 class Corpus:
@@ -28,7 +39,8 @@ class Corpus:
         """The ids go to a nameless file in `folder`, which vanishes with the process."""
         ids: dict[str, int] = defaultdict(itertools.count().__next__)
         end, lengths, piece = ids[SENTENCE_END], array("i"), array("i")
-        with tempfile.TemporaryFile(dir=folder) as file:
+        place = f"{folder or tempfile.gettempdir()}: the encoded text"
+        with writing(place), tempfile.TemporaryFile(dir=folder) as file:
             for words in sentences:
                 piece.extend(map(ids.__getitem__, words))
                 piece.append(end)
@@ -36,6 +48,7 @@ class Corpus:
                 if len(piece) >= _PIECE_TOKENS:
                     file.write(piece)
                     del piece[:]
+                    _check_memory(len(ids), len(lengths))
             file.write(piece)
             file.flush()
             mapped = np.memmap(file, np.int32, "r+") if lengths else np.empty(0, np.int32)

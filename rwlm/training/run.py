@@ -1,105 +1,114 @@
 """A training run, from the text to the best model on disk."""
 
 import logging
-import math
+import signal
 import time
-from dataclasses import asdict
-from itertools import chain
-from pathlib import Path
+from contextlib import ExitStack, closing
 from typing import Any
 
-from tqdm import tqdm
-
 from rwlm.config import Config
-from rwlm.errors import FormatError, RwlmError
-from rwlm.files import PathLike
-from rwlm.formats.model_file import write_model
-from rwlm.kernels.threads import set_threads, thread_count
-from rwlm.text import read_sentences
-from rwlm.training.checkpoint import Progress, checkpoint_path, restore_checkpoint, write_checkpoint
-from rwlm.training.corpus import Corpus
-from rwlm.training.start import starting_model
-from rwlm.training.tokenising import choose_tokeniser, in_tokens
+from rwlm.errors import UsageError
+from rwlm.files import PathLike, scratch_folder
+from rwlm.formats.training_log import read_history
+from rwlm.kernels.threads import DEFAULT_CAP, set_threads, thread_count
+from rwlm.training.job import Job, prepare_job, shared_job
+from rwlm.training.loop import Loop
+from rwlm.training.outputs import Outputs
+from rwlm.training.ranks import Ranks, world
+from rwlm.training.report import Report
+from rwlm.training.saving import Saver
+from rwlm.training.signals import obey
 from rwlm.training.trainer import Trainer
 
 log = logging.getLogger("rwlm")
 
 
-def train(model_path: PathLike, config: Config) -> dict[str, Any]:
-    """Returns the figures of the run."""
-    began, path = time.monotonic(), Path(model_path)
-    checkpoint = checkpoint_path(path)
-    resuming = config.resume and checkpoint.exists()
-    if (path.exists() or checkpoint.exists()) and not (resuming or config.overwrite):
-        raise RwlmError(
-            f"{path}: exists already",
-            hint="Pass --resume to continue its training, or --overwrite to replace it.",
-        )
-    if config.threads:
-        set_threads(config.threads)
-    corpus, dev = _read(config.train, config, path.parent), _read([config.dev], config, path.parent)
-    tokeniser = choose_tokeniser(config, corpus)
-    corpus, dev = (in_tokens(text, tokeniser, path.parent) for text in (corpus, dev))
-    model, recipe = starting_model(config, corpus, tokeniser)
-    dev.recode(model.vocabulary)
-    trainer = Trainer(model, recipe, corpus)
-    identity = asdict(recipe) | {"train": corpus.checksum, "dev": dev.checksum}
-    progress = restore_checkpoint(checkpoint, trainer, identity) if resuming else Progress()
-    began -= progress.seconds
-    log.info(
-        f"Training {recipe.layers} ({model.network.parameters.size:,} parameters, "
-        f"{len(model.vocabulary):,} words) on {len(corpus):,} tokens, with {thread_count()} threads"
-    )
+def train(
+    model_path: PathLike,
+    config: Config,
+    config_path: PathLike | None = None,
+    began: float | None = None,
+) -> dict[str, Any]:
+    """Returns the figures of the run; on several ranks, in the first only.
 
-    per_epoch, tokens = trainer.batches.per_epoch, trainer.batches.tokens
-    steps = per_epoch * (recipe.epochs or 0) or math.inf
-    limit = 60 * (recipe.max_minutes or math.inf)
-    layout = "{percentage:3.0f}%|{bar}| {remaining} left{postfix}"
-    with tqdm(total=1.0, bar_format=layout, disable=None, leave=False) as bar:
-        losses, since = [], time.monotonic()
-        done = max(progress.step / steps, progress.seconds / limit)
-        while done < 1:
-            losses.append(trainer.update(progress.step, recipe.rate(progress.step, done)))
-            if math.isnan(losses[-1]):
-                raise RwlmError("training diverged", hint="Try a lower --learning-rate.")
-            progress.step += 1
-            progress.seconds = time.monotonic() - began
-            done = min(1.0, max(progress.step / steps, progress.seconds / limit))
-            speed = len(losses) * tokens / (time.monotonic() - since)
-            bar.set_postfix_str(f"loss {losses[-1]:.2f}, {speed:,.0f} tokens/s", refresh=False)
-            bar.update(done - bar.n)
-            if progress.step % per_epoch and done < 1:
-                continue
-            entry = {
-                "epoch": progress.step / per_epoch,
-                "seconds": progress.seconds,
-                "loss": sum(losses) / len(losses),
-                "dev_perplexity": trainer.validate(dev),
-                "tokens_per_second": speed,
-            }
-            progress.history.append(entry)
-            bar.clear()
-            log.info(
-                "epoch {epoch:.3g}: loss {loss:.3f}, dev perplexity {dev_perplexity:.2f}, "
-                "{tokens_per_second:,.0f} tokens/s, {seconds:.0f} s".format(**entry)
+    `began` is when --max-minutes started to count, by `time.monotonic`.
+    """
+    began, outputs, ranks = began or time.monotonic(), Outputs(model_path), world()
+    if config.threads or ranks.count > 1:
+        set_threads(config.threads or min(ranks.cores, DEFAULT_CAP))
+    if ranks.number:
+        log.setLevel(logging.ERROR)
+    with ExitStack() as stack:
+        try:
+            job = _take_job(outputs, config, config_path, ranks, stack)
+            stopped_by, figures = _work(job, outputs, config, ranks, began)
+        except BaseException:
+            ranks.abandon()
+            raise
+    if stopped_by:
+        obey(stopped_by)
+    return figures
+
+
+def _take_job(
+    outputs: Outputs, config: Config, config_path: PathLike | None, ranks: Ranks, stack: ExitStack
+) -> Job:
+    """The first rank claims the outputs, for as long as `stack` lasts, and reads the text."""
+    job: Job | None = None
+    ids, wanted = outputs.model, ranks.gather((outputs.model.resolve(), config))
+
+    def prepare() -> None:
+        nonlocal job, ids
+        if wanted.count(wanted[0]) < ranks.count:
+            raise UsageError("MPI ranks train one model together: give all the same arguments")
+        stack.enter_context(outputs.claimed(config, config_path))
+        job = prepare_job(config, outputs.model.parent)
+        if job.recipe.batch_size < ranks.count:
+            raise UsageError(
+                f"{ranks.count} ranks cannot share a batch of {job.recipe.batch_size} rows",
+                hint="Pass a larger --batch-size, such as 64 rows for each rank.",
             )
-            if progress.best is None or entry["dev_perplexity"] < progress.best:
-                progress.best = entry["dev_perplexity"]
-                model.notes = {"recipe": asdict(recipe), "dev_perplexity": progress.best}
-                write_model(path, model)
-            write_checkpoint(checkpoint, trainer, progress, identity)
-            losses, since = [], time.monotonic()
-    return {
-        "dev_perplexity": progress.best,
-        "seconds": progress.seconds,
-        "history": progress.history,
-    }
+        if ranks.count > 1:
+            ids = stack.enter_context(scratch_folder(outputs.model)) / "ids"
+
+    ranks.on_first(prepare)
+    return job if job and ranks.count == 1 else shared_job(job, ranks, ids)
 
 
-def _read(texts: Any, config: Config, folder: Path) -> Corpus:
-    corpus = Corpus(
-        chain.from_iterable(read_sentences(text, config.encoding) for text in texts), folder
+def _work(
+    job: Job, outputs: Outputs, config: Config, ranks: Ranks, began: float
+) -> tuple[int, dict[str, Any]]:
+    """The signal that stopped the work, or 0, and its figures."""
+    trainer = Trainer(job.model, job.recipe, job.corpus, ranks)
+    saver, batches = Saver(trainer, outputs, job.settings), trainer.batches
+    if (progress := saver.begin(config.resume)) is None:
+        log.info(f"{outputs.model}: its training has finished already")
+    else:
+        report = Report(None if ranks.number else outputs.log, batches.per_epoch, batches.tokens)
+        with closing(report):
+            figures = {"threads": thread_count(), "ranks": ranks.count, "settings": job.settings}
+            report.event("start", progress, _opening(job, ranks, progress.step), **figures)
+            loop = Loop(trainer, job.dev, config, saver, report, progress, began)
+            if stopped_by := loop.run():
+                name = signal.Signals(stopped_by).name
+                line = f"Stopped by {name} at update {loop.progress.step:,}; --resume continues."
+                report.event("stop", loop.progress, line, signal=name)
+                ranks.gather(None)  # a launcher kills all ranks once one has ended
+                return stopped_by, {}
+            report.event("finish", loop.progress, dev_perplexity=saver.notes["dev_perplexity"])
+    if ranks.number:
+        return 0, {}
+    history = [entry for entry in read_history(outputs.log) if entry.pop("event") == "validation"]
+    seconds = history[-1]["seconds"] if history else None
+    best = saver.notes["dev_perplexity"]
+    return 0, {"dev_perplexity": best, "seconds": seconds, "history": history}
+
+
+def _opening(job: Job, ranks: Ranks, step: int) -> str:
+    workers = f"{thread_count()} thread{'s' * (thread_count() > 1)}"
+    return (
+        f"Training {job.recipe.layers} ({job.model.network.parameters.size:,} parameters, "
+        f"{len(job.model.vocabulary):,} words) on {len(job.corpus):,} tokens, with {workers}"
+        + f" in each of {ranks.count} ranks" * (ranks.count > 1)
+        + f", resuming after update {step:,}" * (step > 0)
     )
-    if not len(corpus):
-        raise FormatError(f"{texts[0]}: has no sentences")
-    return corpus

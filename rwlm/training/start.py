@@ -7,6 +7,7 @@ from rwlm.formats.model_file import StoredModel
 from rwlm.lm.tokeniser import Tokeniser
 from rwlm.nn.network import Architecture, Network
 from rwlm.training.corpus import Corpus
+from rwlm.training.footprint import check_memory
 from rwlm.training.recipe import Recipe, choose_recipe
 from rwlm.training.words import choose_classes, choose_vocabulary
 from rwlm.vocabulary import Vocabulary
@@ -30,6 +31,7 @@ def starting_model(
     network = Network(
         Architecture(recipe.layers, len(vocabulary), recipe.output, recipe.tie, sizes)
     )
+    check_memory(network, recipe, corpus)
     network.parameters.initialise(np.random.default_rng(recipe.seed))
     network.output.start_from_unigram(corpus.counts)
     return StoredModel(network, vocabulary, recipe.context, tokeniser=tokeniser), recipe

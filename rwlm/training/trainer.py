@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from rwlm.arrays import Indices
 from rwlm.formats.model_file import StoredModel
 from rwlm.lm.neural import NeuralModel
 from rwlm.lm.scoring import perplexity, score_tokens
@@ -11,8 +12,10 @@ from rwlm.nn.outputs.sampled import SampledOutput
 from rwlm.nn.precision import fastest
 from rwlm.training.batches import Batches
 from rwlm.training.corpus import Corpus
+from rwlm.training.exchange import add_up_gradients
 from rwlm.training.gradients import Noise, add_gradients
 from rwlm.training.optimisers import OPTIMISERS, gradient_norm
+from rwlm.training.ranks import Ranks
 from rwlm.training.recipe import Recipe
 
 _VALIDATION_STREAM_TOKENS = 8000
@@ -21,15 +24,21 @@ _VALIDATION_STREAM_TOKENS = 8000
 class Trainer:
     """What changes is the weights, `optimiser.state`, and the `states` carried between batches."""
 
-    def __init__(self, model: StoredModel, recipe: Recipe, corpus: Corpus) -> None:
+    def __init__(
+        self, model: StoredModel, recipe: Recipe, corpus: Corpus, ranks: Ranks | None = None
+    ) -> None:
         self.model, self.recipe, network = model, recipe, model.network
+        self.ranks = ranks or Ranks()
+        own_rows = self.ranks.share(recipe.batch_size)
         shape = recipe.batch_size, recipe.sequence_length
         self.batches = Batches(
-            corpus, recipe.context, *shape, recipe.seed, model.vocabulary.unknown_id
+            corpus, recipe.context, *shape, recipe.seed, model.vocabulary.unknown_id, own_rows
         )
         optimiser = OPTIMISERS[recipe.optimizer]
         self.optimiser = optimiser(network.parameters, recipe.momentum, recipe.weight_decay)
-        self.states = np.zeros((2 * recipe.batch_size, network.state_width), np.float32)
+        rows = own_rows.stop - own_rows.start
+        self.states = np.zeros((2 * rows, network.state_width), np.float32)
+        self.carried = self.states[:rows]  # the rest stay zero
         self.precision = fastest(network, recipe.precision)
         self.noise = Noise(
             recipe.input_dropout, recipe.dropout, recipe.weight_drop, recipe.word_dropout
@@ -48,7 +57,10 @@ class Trainer:
         log_probs = add_gradients(
             network, batch, self.states, self.precision, scale, self.noise, seed
         )
-        loss, norm = -float(log_probs.mean()), gradient_norm(network.parameters)
+        loss = -float(log_probs.sum()) * scale
+        if self.ranks.count > 1:
+            loss = add_up_gradients(network, self.ranks, loss)
+        norm = gradient_norm(network.parameters)
         if not math.isfinite(loss + norm):
             network.parameters.forget_gradients()
             return math.nan
@@ -57,10 +69,22 @@ class Trainer:
 
     def validate(self, dev: Corpus) -> float:
         """Perplexity. A long stream is scored as several side by side, which is far faster."""
-        model, starts = self.model, dev.starts
-        if model.context == "stream":
+        starts = dev.starts
+        if self.model.context == "stream":
             cuts = np.linspace(0, len(dev), max(1, len(dev) // _VALIDATION_STREAM_TOKENS) + 1)
             starts = np.unique(starts[starts.searchsorted(cuts)])
+        own = self.ranks.share(len(starts) - 1)
+        log_prob = self._score(dev, starts[own.start : own.stop + 1])
+        return perplexity(sum(self.ranks.gather(log_prob)), len(dev))
+
+    def rehearse_validation(self, dev: Corpus, length: int) -> float:
+        """Score 32 runs of this length, to be timed. Returns their share of a validation's work."""
+        starts = np.unique(np.minimum(np.arange(33) * length, len(dev)))
+        self._score(dev, starts)
+        return min(1.0, int(starts[-1]) * self.ranks.count / len(dev))
+
+    def _score(self, dev: Corpus, starts: Indices) -> float:
+        model = self.model
         scorer = NeuralModel(model.network, model.vocabulary, model.context, self.precision)
-        log_prob = score_tokens(scorer, dev.tokens, starts).sum(dtype=np.float64)
-        return perplexity(float(log_prob), len(dev))
+        tokens = dev.tokens[starts[0] : starts[-1]]
+        return float(score_tokens(scorer, tokens, starts - starts[0]).sum(dtype=np.float64))

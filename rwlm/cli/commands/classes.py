@@ -4,10 +4,9 @@ from typing import Any
 
 import click
 
-from rwlm.cli.list_options import protect_inputs
 from rwlm.cli.word_options import text_and_vocabulary
 from rwlm.config import Config
-from rwlm.files import write_text
+from rwlm.files import protect_inputs, write_text
 
 
 @click.command()

@@ -7,6 +7,7 @@ from rwlm.cli import list_options, options
 from rwlm.cli.model_options import model_argument
 from rwlm.cli.rescoring_options import weight_options
 from rwlm.errors import UsageError
+from rwlm.files import protect_inputs
 
 if TYPE_CHECKING:
     from rwlm.tasks.loading import ModelChoice
@@ -108,7 +109,7 @@ def command(
     from rwlm.tasks.lattice.rescoring import Rescorer, SearchOptions
 
     files = list(lattice_files(lattices))
-    list_options.protect_inputs(output, *model.paths, *files, words, arpa)
+    protect_inputs(output, *model.paths, *files, words, arpa)
     symbols = read_symbols(words, encoding) if words else {}
     reader = LatticeFormat(format, encoding, symbols, frame_shift)
     if node_limit is None:

@@ -7,6 +7,7 @@ from rwlm.cli import list_options, options
 from rwlm.cli.model_options import model_argument
 from rwlm.cli.rescoring_options import weight_options
 from rwlm.errors import UsageError
+from rwlm.files import protect_inputs
 
 if TYPE_CHECKING:
     from rwlm.tasks.loading import ModelChoice
@@ -55,7 +56,7 @@ def command(
             "--context stream needs every utterance, so it cannot be used with --shard",
             hint="Split the lists by recording, and rescore each part on its own.",
         )
-    list_options.protect_inputs(output, *model.paths, nbest, arpa)
+    protect_inputs(output, *model.paths, nbest, arpa)
 
     from rwlm.formats.nbest import read_lists, write_rescored
     from rwlm.tasks.loading import open_model

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from rwlm.cli import STARTED
 from rwlm.config import Config, make_config
 
 
@@ -41,6 +42,6 @@ def command(model: str, config: str | None, as_json: bool, **options: Any) -> No
 
     from rwlm.training.run import train
 
-    summary = train(model, settings)
-    if as_json:
+    summary = train(model, settings, config, STARTED)
+    if as_json and summary:
         click.echo(json.dumps(summary))

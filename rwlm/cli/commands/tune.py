@@ -6,6 +6,7 @@ import click
 from rwlm.cli import list_options, options
 from rwlm.cli.model_options import model_argument
 from rwlm.cli.rescoring_options import weight_options
+from rwlm.files import protect_inputs
 
 if TYPE_CHECKING:
     from rwlm.tasks.loading import ModelChoice
@@ -52,7 +53,7 @@ def command(
     NBEST holds the lists of a development set. Weights that you give stay fixed, and the others
     are searched. The result is a file for --weights.
     """
-    list_options.protect_inputs(output, *model.paths, nbest, ref, arpa)
+    protect_inputs(output, *model.paths, nbest, ref, arpa)
 
     from rwlm.files import write_text
     from rwlm.formats.nbest import read_lists

@@ -1,0 +1,104 @@
+"""A trainer's way to and from the disk. The first rank does the reading and writing."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rwlm.formats.model_file import write_model
+from rwlm.formats.training_log import drop_torn_line
+from rwlm.training.checkpoint import Checkpoint, Progress, write_checkpoint
+from rwlm.training.outputs import Outputs
+from rwlm.training.trainer import Trainer
+
+
+class Saver:
+    """`notes` are those of the model on disk, if this run made it."""
+
+    def __init__(self, trainer: Trainer, outputs: Outputs, settings: dict[str, Any]) -> None:
+        self._trainer, self._outputs, self._settings = trainer, outputs, settings
+        self._ranks, self._parameters = trainer.ranks, trainer.model.network.parameters
+        self._starting_values: NDArray[Any] | None = None  # until there is a checkpoint
+        self.notes: dict[str, Any] = {}
+
+    def begin(self, resume: bool) -> Progress | None:
+        """Where the run stands, or None if it has finished."""
+        outputs, state = self._outputs, self._state()
+
+        def look() -> tuple[Progress | None, dict[str, Any]]:
+            checkpoint, notes = outputs.earlier_work(self._settings) if resume else (None, {})
+            if checkpoint:
+                checkpoint.fill(state)
+                drop_torn_line(outputs.log)
+            elif not notes.get("finished"):
+                outputs.clear()
+            return checkpoint and checkpoint.progress, notes
+
+        progress, self.notes = self._ranks.on_first(look)
+        if progress:
+            self._adopt(state)
+            return progress
+        if self.notes.get("finished"):
+            return None
+        if self._ranks.number == 0:
+            self._starting_values = self._parameters.values.copy()
+        return Progress()
+
+    def go_back(self) -> Progress:
+        """To the last checkpoint, or else to the start."""
+        state = self._state()
+
+        def load() -> Progress:
+            if self._starting_values is None:
+                checkpoint = Checkpoint(self._outputs.checkpoint)
+                checkpoint.fill(state)
+                return checkpoint.progress
+            for array in state.values():
+                array.fill(0)
+            self._parameters.values[:] = self._starting_values
+            return Progress()
+
+        progress = self._ranks.on_first(load)
+        self._adopt(state)
+        return progress
+
+    def is_finite(self) -> bool:
+        values = self._parameters.values
+        return bool(np.isfinite([values.min(), values.max()]).all())
+
+    def checkpoint(self, progress: Progress) -> None:
+        path, model, state = self._outputs.checkpoint, self._trainer.model, self._state()
+        self._ranks.on_first(lambda: write_checkpoint(path, model, state, progress, self._settings))
+        self._starting_values = None
+
+    def keep_if_best(self, perplexity: float, progress: Progress, last: bool) -> bool:
+        if self.notes and perplexity >= self.notes["dev_perplexity"]:
+            if last:
+                self._ranks.on_first(self._outputs.mark_finished)
+            return False
+        self.notes = {
+            "settings": self._settings,
+            "dev_perplexity": perplexity,
+            "epoch": progress.step / self._trainer.batches.per_epoch,
+            "finished": last,
+        }
+        model = replace(self._trainer.model, notes=self.notes)
+        self._ranks.on_first(lambda: write_model(self._outputs.model, model))
+        return True
+
+    def finish(self) -> None:
+        self._ranks.on_first(lambda: self._outputs.checkpoint.unlink(missing_ok=True))
+
+    def _state(self) -> dict[str, NDArray[Any]]:
+        """The trainer's own arrays, and a copy of the states of all ranks' rows."""
+        trainer = self._trainer
+        state = {parameter.name: parameter.value for parameter in self._parameters}
+        state |= {f"optimiser.{name}": array for name, array in trainer.optimiser.state.items()}
+        return state | {"states": np.concatenate(self._ranks.gather(trainer.carried))}
+
+    def _adopt(self, state: dict[str, NDArray[Any]]) -> None:
+        for array in state.values():
+            self._ranks.copy_from_first(array)
+        self._trainer.carried[:] = state["states"][self._ranks.share(len(state["states"]))]
+        self._parameters.changed()
