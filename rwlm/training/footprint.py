@@ -28,7 +28,7 @@ def check_memory(network: Network, recipe: Recipe, corpus: Corpus) -> None:
 def training_bytes(network: Network, recipe: Recipe, corpus: Corpus, ranks: int = 1) -> float:
     """For one process. The corpus's ids are in a mapped file, and need no memory of their own."""
     # Weights, gradients, the starting weights to go back to, and AdamW's mean squares
-    floats = network.parameters.size * (3 + (recipe.optimizer == "adamw"))
+    floats: float = network.parameters.size * (3 + (recipe.optimizer == "adamw"))
     for parameter in network.parameters:
         if not parameter.is_table:  # momentum, and the forms packed for each direction
             floats += parameter.value.size * ((recipe.momentum > 0) + 2 + (recipe.weight_drop > 0))

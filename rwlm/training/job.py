@@ -50,9 +50,8 @@ def prepare_job(config: Config, folder: Path) -> Job:
     dev.recode(model.vocabulary)
     words = "\n".join(model.vocabulary.words) + str(model.network.architecture.class_sizes)
     checksums["vocabulary"] = zlib.crc32(words.encode())
-    checksums["starting model"] = config.init_from and zlib.crc32(
-        model.network.parameters.values.data
-    )
+    values = model.network.parameters.values
+    checksums["starting model"] = zlib.crc32(values.data) if config.init_from else 0
     settings = {k: v for k, v in asdict(config).items() if k not in _FILES + _INCIDENTAL}
     return Job(model, recipe, corpus, dev, settings | asdict(recipe) | {"checksums": checksums})
 

@@ -33,7 +33,7 @@ class Saver:
                 drop_torn_line(outputs.log)
             elif not notes.get("finished"):
                 outputs.clear()
-            return checkpoint and checkpoint.progress, notes
+            return checkpoint.progress if checkpoint else None, notes
 
         progress, self.notes = self._ranks.on_first(look)
         if progress:
