@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 from rwlm.errors import UsageError
@@ -60,7 +61,9 @@ class Step:
     def declare(self, role: str, name: str, units: int, blocks: int = 1) -> int:
         if any(buffer[:2] == (role, name) for buffer in self.buffers):
             raise UsageError(f"a cell has two of {role} {name!r}")
-        self.buffers.append(Buffer(role, name, units, blocks))
+        if not all(isinstance(size, Integral) and size > 0 for size in (units, blocks)):
+            raise UsageError(f"a cell's {role} {name!r} must have a positive whole number of units")
+        self.buffers.append(Buffer(role, name, int(units), int(blocks)))
         return len(self.buffers) - 1
 
     def state(self, name: str, units: int) -> Value:
@@ -68,6 +71,7 @@ class Step:
         return Value(Place(self.declare("state", name, units), row="previous"), units=units)
 
     def update(self, **states: Operand) -> None:
+        """Set the states, by name, that the next step starts from."""
         self.updates.update({name: as_value(value) for name, value in states.items()})
 
     def vector(self, name: str, units: int) -> Value:
@@ -93,6 +97,8 @@ class Step:
         source = sources[0] if sources else None
         source_buffer = self.declare("source", name, source.units or 0) if source else -1
         initial = None if not bias else (0.0,) * blocks if bias is True else tuple(bias)
+        if initial and len(initial) != blocks:
+            raise UsageError(f"linear map {name!r} has {blocks} blocks and {len(initial)} biases")
         takes_input = len(sources) < len(inputs)
         self.linears.append(Linear(name, buffer, takes_input, source, source_buffer, initial))
         return [Value(Place(buffer, block), units=units) for block in range(blocks)]
@@ -116,6 +122,10 @@ class Cell(ABC):
         super().__init_subclass__(**options)
         if "kind" in vars(cls):
             Cell.kinds[cls.kind] = cls
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.width, Integral) or self.width < 1:
+            raise UsageError(f"a cell's width must be a positive whole number, not {self.width!r}")
 
     @abstractmethod
     def equations(self, step: Step) -> Value | Sequence[Value]:

@@ -1,6 +1,7 @@
 """The arithmetic in which cells are written: symbolic, element by element, and differentiable."""
 
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import Any, TypeAlias
 
 from rwlm.errors import UsageError
@@ -45,10 +46,18 @@ class Value:
         return self * -1
 
     __radd__, __rmul__ = __add__, __mul__
+    __array_ufunc__ = None  # NumPy's numbers defer to the methods above, and its functions refuse
 
 
 def as_value(operand: Operand) -> Value:
-    return operand if isinstance(operand, Value) else Value(float(operand))
+    if isinstance(operand, Value):
+        return operand
+    if not isinstance(operand, Real):
+        raise UsageError(
+            f"a cell's equations take single numbers and the step's vectors, not {type(operand)}",
+            hint="step.linear returns a list of vectors: [z] = step.linear(...)",
+        )
+    return Value(float(operand))
 
 
 def _apply(operation: str, *operands: Operand) -> Value:
@@ -85,6 +94,9 @@ def above(x: Operand, y: Operand) -> Value:
 
 
 def clip(x: Value, limit: float) -> Value:
+    """x, kept between -limit and limit."""
+    if limit < 0:
+        raise UsageError(f"a clip must not be negative, not {limit}")
     return minimum(maximum(x, -limit), limit)
 
 

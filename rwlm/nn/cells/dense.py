@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from rwlm.errors import UsageError
 from rwlm.nn.cell import Cell, Step
 from rwlm.nn.expression import ACTIVATIONS, Value
 
@@ -18,6 +19,13 @@ class Dense(Cell):
     input_weights: bool = True
 
     def activate(self, step: Step, *state: Value) -> Value:
+        if self.activation not in ACTIVATIONS:
+            raise UsageError(f"activation must be one of {', '.join(ACTIVATIONS)}")
+        if not self.input_weights and step.input_width != self.width:
+            raise UsageError(
+                f"{self.kind} without input weights must be as wide as its input, "
+                f"{step.input_width}, not {self.width}"
+            )
         if self.input_weights:
             [z] = step.linear("affine", 1, self.width, step.x, *state, bias=self.bias)
         else:
