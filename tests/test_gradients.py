@@ -123,4 +123,4 @@ def test_integer_gradients_are_close(output, words):
     loss, gradients = learn(network, sentences, fastest(network, "fast"))
     assert loss == pytest.approx(exact_loss, rel=1e-4)
     for name, gradient in gradients.items():
-        assert np.linalg.norm(gradient - exact[name]) < 0.01 * np.linalg.norm(exact[name]), name
+        assert np.linalg.norm(gradient - exact[name]) < 0.03 * np.linalg.norm(exact[name]), name

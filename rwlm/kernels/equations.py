@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 from rwlm.kernels import maths
 from rwlm.kernels.jit import subkernel
-from rwlm.kernels.lanes import F32, FLOATS, I8, I32, I64, Lanes, splat
+from rwlm.kernels.lanes import F32, I8, I32, I64, Lanes, splat
 from rwlm.kernels.memory import first_lanes, read, write
 from rwlm.kernels.target import LANES
 
@@ -56,6 +56,7 @@ class Program(NamedTuple):
 
 
 Phases: TypeAlias = tuple[tuple[Program, ...], ...]
+_WIDE = 2 * LANES  # units at a time: one vector alone would wait on its long chain of operations
 _ARGUMENTS = (types.int64,) * 6  # table, parents, R, phase, first token, last token
 
 
@@ -68,29 +69,43 @@ def _emit_program(b: ir.IRBuilder, program: Program, arguments: list[ir.Value]) 
     def entry(buffer: int, field: int) -> ir.Value:
         return b.load(b.gep(table, [I64(3 * buffer + field)]))
 
-    def emit_units(column: ir.Value, count: ir.Value) -> None:
+    def emit_units(column: ir.Value, lanes: int) -> None:
+        """`lanes` whole units, or with LANES as many as are left."""
+        zero, left = Lanes(b, 0.0, lanes), b.sub(units, column)
+
+        def pointer(place: Place) -> ir.Value:
+            return b.bitcast(b.gep(starts[place], [column]), zero.value.type.as_pointer())
+
+        def fetch(place: Place) -> Lanes:
+            if place.scalar:
+                return zero.like(splat(b, b.load(starts[place]), lanes))
+            if lanes > LANES:
+                return zero.like(b.load(pointer(place), align=4))
+            return read(b, pointer(place), left, zero)
+
         values: list[Lanes] = []
         for step in program.instructions:
             if isinstance(step, float):
-                values.append(Lanes(b, step))
-            elif not isinstance(step, Place):
-                values.append(OPERATIONS[step[0]](*(values[index] for index in step[1:])))
-            elif step.scalar:
-                values.append(Lanes(b, splat(b, b.load(starts[step]))))
+                values.append(zero.like(step))
+            elif isinstance(step, Place):
+                values.append(fetch(step))
             else:
-                values.append(read(b, b.gep(starts[step], [column]), count, Lanes(b, 0.0)))
+                values.append(OPERATIONS[step[0]](*(values[index] for index in step[1:])))
         for place, index, add in program.writes:
             value = values[index]
             if place.scalar:
-                live = Lanes(b, b.select(first_lanes(b, count), value.value, FLOATS(None)))
-                b.store((live + Lanes(b, b.load(totals[place]))).value, totals[place])
+                if lanes == LANES:
+                    value = zero.like(b.select(first_lanes(b, left), value.value, zero.value))
+                b.store(b.fadd(b.load(starts[place]), value.fold(operator.add)), starts[place])
                 continue
-            pointer = b.gep(starts[place], [column])
-            old = read(b, pointer, count, Lanes(b, 0.0)) if add else None
-            write(b, pointer, count, value if old is None else value + old)
+            value = value + fetch(place) if add else value
+            if lanes > LANES:
+                b.store(value.value, pointer(place), align=4)
+            else:
+                write(b, pointer(place), left, value)
 
     units = entry(program.units_of, 2)
-    whole = b.and_(units, I64(-LANES))
+    wide = b.and_(units, I64(-_WIDE))
     buffers = {place.buffer: (entry(place.buffer, 0), entry(place.buffer, 1)) for place in places}
     with cgutils.for_range_slice(b, first, last, I64(1)) as (token, _):
         parent = b.sext(b.load(b.gep(parents, [token])), I64)
@@ -100,15 +115,12 @@ def _emit_program(b: ir.IRBuilder, program: Program, arguments: list[ir.Value]) 
             address, length = buffers[place.buffer]
             offset = b.add(b.mul(rows[place.row], length), b.mul(I64(place.block), units))
             starts[place] = b.gep(b.inttoptr(address, F32.as_pointer()), [offset])
-        sums = [write for write in program.writes if write.place.scalar]
-        totals = {write.place: cgutils.alloca_once_value(b, FLOATS(None)) for write in sums}
-        with cgutils.for_range_slice(b, I64(0), whole, I64(LANES)) as (column, _):
-            emit_units(column, I64(LANES))
-        with b.if_then(b.icmp_signed("<", whole, units)):
-            emit_units(whole, b.and_(units, I64(LANES - 1)))
-        for place, _, add in sums:
-            total = Lanes(b, b.load(totals[place])).fold(operator.add)
-            b.store(b.fadd(total, b.load(starts[place])) if add else total, starts[place])
+        for place, _, add in program.writes:
+            if place.scalar and not add:
+                b.store(F32(0), starts[place])
+        for start, stop, lanes in (I64(0), wide, _WIDE), (wide, units, LANES):
+            with cgutils.for_range_slice(b, start, stop, I64(lanes)) as (column, _):
+                emit_units(column, lanes)
 
 
 @cache

@@ -28,19 +28,24 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def splat(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
+def splat(builder: ir.IRBuilder, scalar: ir.Value, count: int = LANES) -> ir.Value:
     """The scalar in every lane."""
-    first = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, I32(0))
-    return builder.shuffle_vector(first, first, INTEGERS(None))
+    first = builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(I32, count)(None))
 
 
 class Lanes:
-    def __init__(self, builder: ir.IRBuilder, value: "ir.Value | float") -> None:
-        self.builder = builder
-        self.value = value if isinstance(value, ir.Value) else FLOATS([float(value)] * LANES)
+    """`count` may be a multiple of LANES. LLVM then interleaves the work on several registers."""
+
+    def __init__(
+        self, builder: ir.IRBuilder, value: "ir.Value | float", count: int = LANES
+    ) -> None:
+        if not isinstance(value, ir.Value):
+            value = ir.VectorType(F32, count)([float(value)] * count)
+        self.builder, self.value, self.count = builder, value, value.type.count
 
     def like(self, other: "Lanes | ir.Value | float") -> "Lanes":
-        return other if isinstance(other, Lanes) else Lanes(self.builder, other)
+        return other if isinstance(other, Lanes) else Lanes(self.builder, other, self.count)
 
     def _binary(self, instruction: str, other: "Lanes | float") -> "Lanes":
         emit = getattr(self.builder, instruction)
@@ -61,7 +66,9 @@ class Lanes:
     def apply(self, intrinsic: str, *others: "Lanes") -> "Lanes":
         """One of LLVM's lane-by-lane functions, such as sqrt or fabs."""
         values = [lanes.value for lanes in (self, *others)]
-        return self.like(call(self.builder, f"llvm.{intrinsic}.v{LANES}f32", FLOATS, *values))
+        return self.like(
+            call(self.builder, f"llvm.{intrinsic}.v{self.count}f32", self.value.type, *values)
+        )
 
     def if_above(
         self, limit: "Lanes | float", yes: "Lanes | float", no: "Lanes | float"
@@ -71,9 +78,9 @@ class Lanes:
 
     def fold(self, combine: Callable[["Lanes", "Lanes"], "Lanes"]) -> ir.Value:
         """Combine all lanes into one scalar, in a fixed order."""
-        folded, distance = self, LANES
+        folded, distance = self, self.count
         while distance := distance // 2:
-            partners = INTEGERS([lane ^ distance for lane in range(LANES)])
+            partners = ir.VectorType(I32, self.count)([i ^ distance for i in range(self.count)])
             swapped = self.builder.shuffle_vector(folded.value, folded.value, partners)
             folded = combine(folded, self.like(swapped))
         return self.builder.extract_element(folded.value, I32(0))

@@ -21,9 +21,12 @@ from rwlm.kernels.lanes import (
 from rwlm.kernels.target import LANES
 
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+_EXPONENT_ROUNDER = _ROUNDER + 127  # the same, with the bias of float32's exponent
 _LN2_HIGH = 355 / 512  # few enough bits that its product with any exponent is exact
 # (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, highest power first, fitted for least relative error
 _EXP_COEFFICIENTS = 0.008312525, 0.041890115, 0.166671145, 0.499992318
+
+_EXP2_COEFFICIENTS = 0.05500893, 0.24221098, 0.69328293  # likewise (2^r - 1) / r for |r| <= 1/2
 
 
 @lanewise
@@ -66,16 +69,27 @@ def rounded(x: Lanes) -> Lanes:
     return (x + _ROUNDER) - _ROUNDER
 
 
+def _power_of_two(shifted: Lanes) -> Lanes:
+    """2^n, from n + _EXPONENT_ROUNDER."""
+    builder, integers = shifted.builder, ir.VectorType(I32, shifted.count)
+    bits = builder.shl(builder.bitcast(shifted.value, integers), integers([23] * shifted.count))
+    return shifted.like(builder.bitcast(bits, shifted.value.type))
+
+
+def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+    """Highest power first, and then a constant term of 1."""
+    total = x.like(coefficients[0])
+    for coefficient in *coefficients[1:], 1.0:
+        total = total * x + coefficient
+    return total
+
+
 def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
     """2^n and exp(r) - 1, where x = n ln 2 + r, for x from -87 to 88."""
-    shifted = x * (1 / math.log(2)) + (_ROUNDER + 127)  # 127 is the bias of float32's exponent
-    n = shifted - (_ROUNDER + 127)
+    shifted = x * (1 / math.log(2)) + _EXPONENT_ROUNDER
+    n = shifted - _EXPONENT_ROUNDER
     r = (x - n * _LN2_HIGH) - n * (math.log(2) - _LN2_HIGH)
-    series = x.like(_EXP_COEFFICIENTS[0])
-    for coefficient in *_EXP_COEFFICIENTS[1:], 1.0:
-        series = series * r + coefficient
-    bits = x.builder.shl(x.builder.bitcast(shifted.value, INTEGERS), INTEGERS([23] * LANES))
-    return x.like(x.builder.bitcast(bits, FLOATS)), series * r
+    return _power_of_two(shifted), _polynomial(r, _EXP_COEFFICIENTS) * r
 
 
 @lanewise
@@ -83,6 +97,16 @@ def exp_of_negative(x: Lanes) -> Lanes:
     """exp(x) for x <= 88. It stops falling at -87, above the slow denormal numbers."""
     power, rest = _exp_parts(maximum(x, x.like(-87.0)))
     return power * rest + power
+
+
+@lanewise
+def rough_exp(x: Lanes) -> Lanes:
+    """`exp_of_negative` at half the cost, to 1 part in 10^4."""
+    x = maximum(x, x.like(-87.0)) * (1 / math.log(2))
+    shifted = x + _EXPONENT_ROUNDER
+    return _polynomial(x - (shifted - _EXPONENT_ROUNDER), _EXP2_COEFFICIENTS) * _power_of_two(
+        shifted
+    )
 
 
 @lanewise
@@ -128,9 +152,13 @@ def _noise(scrambled: bool) -> Any:
                     x = times(b.xor(x, b.lshr(x, INTEGERS([shift] * LANES))), factor)
                 return x
 
-            key, column = (splat(b, b.trunc(value, I32)) for value in values)
-            bits = b.add(scramble(key), times(b.add(column, LANE_NUMBERS), 0x9E3779B9))
-            bits = scramble(bits) if scrambled else bits
+            key, column = (b.trunc(value, I32) for value in values)
+            # 2^32 over the plastic number and its square: steps that cover a plane evenly
+            across, down = 0xC13FA9A9, 0x91E10DA5
+            first = b.add(b.mul(key, I32(down - 2**32)), b.mul(column, I32(across - 2**32)))
+            bits = b.add(splat(b, first), times(LANE_NUMBERS, across))
+            if scrambled:
+                bits = scramble(b.xor(bits, scramble(splat(b, key))))
             return (Lanes(b, b.sitofp(bits, FLOATS)) * 2.0**-32).value
 
         return lanes_type(types.int64, types.int64), emit
@@ -139,5 +167,5 @@ def _noise(scrambled: bool) -> Any:
 
 
 # Both give numbers from -0.5 to 0.5 that depend only on (key, column + lane). Those of `uniform`
-# are independent; those of `dither` step by the golden ratio, which is cheaper and more even.
+# are independent; those of `dither` move in fixed steps, which is cheaper and more even.
 uniform, dither = _noise(scrambled=True), _noise(scrambled=False)

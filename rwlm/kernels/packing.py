@@ -105,7 +105,7 @@ def _row_scale(source: Floats, row: int, values: NDArray[Any]) -> float:
 
 
 @subkernel
-def _quantised(x: Any, values: NDArray[Any], key: int, column: int) -> Any:
+def quantised(x: Any, values: NDArray[Any], key: int, column: int) -> Any:
     """With a dither key, rounding is right on average: a long tail of small entries survives."""
     if per_word(values) == 1:
         return x
@@ -113,14 +113,14 @@ def _quantised(x: Any, values: NDArray[Any], key: int, column: int) -> Any:
 
 
 @subkernel
-def pack_row(source: Floats, row: int, out: Packed, line: int, key: int) -> None:
+def pack_row(source: Floats, row: int, out: Packed) -> None:
     values = out.values
     scale = _row_scale(source, row, values)
-    out.scales[line] = scale
+    out.scales[row] = scale
     inverse = filled(1) / scale
     for column in range(0, source.shape[1], LANES):
         x = load(source, (row, column)) * inverse
-        store(values, (line, column), _quantised(x, values, key, column))
+        store(values, (row, column), quantised(x, values, NO_DITHER, column))
 
 
 @kernel
@@ -128,7 +128,7 @@ def pack_rows(team: int, source: Floats, out: Packed) -> None:
     """The rows of `source` as a left operand."""
     for task in share(team, (len(source) + 7) // 8, 8 * source.shape[1] // 4):
         for row in range(task * 8, min(task * 8 + 8, len(source))):
-            pack_row(source, row, out, row, NO_DITHER)
+            pack_row(source, row, out)
 
 
 @kernel
@@ -216,7 +216,7 @@ def pack_columns(
                         prefetch(source, (row + 8, column))
                         x = load(source, (row, column))
                         x = x * factors[row] if len(factors) else x
-                        x = _quantised(x * inverse, values, key and key + row, column)
+                        x = quantised(x * inverse, values, key and key + row, column)
                     store(word, (place, 0), x)
                     total += x
                 if per_word(values) == 4:

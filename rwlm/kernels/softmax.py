@@ -6,21 +6,32 @@ slots at a time are made, exponentiated and summed while they are in cache.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rwlm.arrays import Floats, Ids, Indices
 from rwlm.kernels.jit import kernel, subkernel
-from rwlm.kernels.maths import above, exp_of_negative, filled, lane_max, lane_sum, maximum
-from rwlm.kernels.memory import address_of, load, load_or, matrix_at, store
+from rwlm.kernels.maths import (
+    above,
+    exp_of_negative,
+    filled,
+    lane_max,
+    lane_sum,
+    maximum,
+    rough_exp,
+)
+from rwlm.kernels.memory import address_of, load, load_or, matrix_at, per_word, store
 from rwlm.kernels.packing import (
+    INT8_PEAK,
+    INT16_LENGTH,
     NO_DITHER,
     Packed,
     pack_columns,
     pack_panels,
-    pack_row,
     panels_from,
+    quantised,
     rows_from,
 )
 from rwlm.kernels.product import multiply
@@ -30,6 +41,7 @@ from rwlm.kernels.team import ALONE, seat_number, share
 
 BLOCK_WORDS = 384  # whole tiles at every vector width
 SCRATCH_ROWS = 64
+_INT16_LEVELS = INT16_LENGTH / math.sqrt(BLOCK_WORDS)
 # The columns of a table of blocks
 FIRST_WORD, WORDS, FIRST_PANEL, FIRST_TOKEN, TOKENS, FIRST_SLOT = range(6)
 
@@ -52,17 +64,20 @@ def pack_blocks(team: int, weight: Floats, blocks: Indices, out: Packed) -> None
 
 
 @subkernel
-def _exponentiate(logits: Floats, row: int) -> tuple[float, float]:
+def _peak(logits: Floats, row: int) -> float:
     even = odd = filled(-np.inf)
     for column in range(0, logits.shape[1], 2 * LANES):
         even = maximum(even, load_or(logits, (row, column), -np.inf))
         odd = maximum(odd, load_or(logits, (row, column + LANES), -np.inf))
-    peak, total = lane_max(maximum(even, odd)), filled(0)
-    for column in range(0, logits.shape[1], LANES):
-        x = exp_of_negative(load_or(logits, (row, column), -np.inf) - peak)
-        store(logits, (row, column), x)
-        total += x
-    return peak, lane_sum(total)
+    return lane_max(maximum(even, odd))
+
+
+@subkernel
+def _levels(exps: NDArray[Any]) -> float:
+    """What 1, the largest exp, is stored as. A whole block of them must not exceed INT16_LENGTH."""
+    return (
+        1.0 if per_word(exps) == 1 else _INT16_LEVELS if per_word(exps) == 2 else float(INT8_PEAK)
+    )
 
 
 @kernel
@@ -85,6 +100,7 @@ def exponentiate(
     key         the dither key of the first slot
     scratch     (threads, SCRATCH_ROWS * BLOCK_WORDS)
     """
+    exps = slots.exps.values
     for block in share(team, len(blocks), len(floors) * x.depth * 4):
         word, words = blocks[block, FIRST_WORD], blocks[block, WORDS]
         right = panels_from(weight, blocks[block, FIRST_PANEL], x.depth)
@@ -96,13 +112,20 @@ def exponentiate(
             left = rows_from(x, token, x.depth)
             multiply(ALONE, left, right, bias[word:], logits, False)
             for row in range(rows):
-                slots.peaks[slot + row], slots.sums[slot + row] = _exponentiate(logits, row)
+                slots.peaks[slot + row] = _peak(logits, row)
             for row in range(rows):
-                peak = slots.peaks[slot + row]
+                peak, total = slots.peaks[slot + row], filled(0)
                 if peak > floors[token + row]:
                     floors[token + row] = peak
-                if len(slots.exps.values) and not peak - floors[token + row] < least_kept:
-                    pack_row(logits, row, slots.exps, slot + row, key + slot + row)
+                kept = len(exps) > 0 and not peak - floors[token + row] < least_kept
+                for column in range(0, words, LANES):
+                    e = load_or(logits, (row, column), -np.inf) - peak
+                    e = rough_exp(e) if per_word(x.values) == 4 else exp_of_negative(e)
+                    total += e
+                    if kept:
+                        e = quantised(e * _levels(exps), exps, key + slot + row, column)
+                        store(exps, (slot + row, column), e)
+                slots.sums[slot + row] = lane_sum(total)
 
 
 @subkernel
@@ -214,7 +237,7 @@ def backpropagate(
                 share_of_sum = exp_of_negative(
                     load(slots.peaks, slot + n) - load(log_sums, token + n)
                 )
-                store(factors, n, load(factors, n) * share_of_sum * scale)
+                store(factors, n, share_of_sum * (scale / _levels(p_rows.values)))
             w_columns = panels_from(scratch[0], task * len(scratch[0].values) // tasks, words)
             x_columns = panels_from(scratch[1], task * len(scratch[1].values) // tasks, tokens)
             p_columns = panels_from(scratch[2], task * len(scratch[2].values) // tasks, tokens)

@@ -129,10 +129,16 @@ class Run:
             states[:, columns] = self._arrays[index][rows]
         return states
 
-    def backward(self, dy: Floats, dstates: tuple[Ids, Floats] | None = None) -> Gradients:
+    def backward(
+        self,
+        dy: Floats,
+        dstates: tuple[Ids, Floats] | None = None,
+        weights_kind: Kind | None = None,
+    ) -> Gradients:
         """Add to the parameters' gradients, given that of `outputs` and perhaps of distinct states.
 
-        Only for sequences: no two tokens may start from the same state.
+        Only for sequences: no two tokens may start from the same state. The weights' gradients
+        feed nothing else, so `weights_kind` may be narrower than the run's own kind.
         """
         layer, plan, kind = self._layer, self._layer.plan, self._kind
         grads = [
@@ -164,7 +170,9 @@ class Run:
                 right = products.for_backward(weight, kind)
                 multiply(leader(), left, right, NOTHING, dx, dx_is_written)
                 dx_is_written = True
-            products.add_affine_gradients(dz, inputs, layer.parameters.get(f"{name}.bias"), kind)
+            products.add_affine_gradients(
+                dz, inputs, layer.parameters.get(f"{name}.bias"), weights_kind or kind
+            )
         if not dx_is_written:
             dx.fill(0)
 

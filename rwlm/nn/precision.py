@@ -13,6 +13,7 @@ _LEAST_INT8_WORDS = 2000  # a smaller softmax is a small part of the work
 class Precision(NamedTuple):
     layers: Kind
     output: Kind
+    weight_gradients: Kind | None = None  # of the layers, if not their own kind
 
 
 FLOAT32 = Precision(Kind.FLOAT32, Kind.FLOAT32)
@@ -26,4 +27,5 @@ def fastest(network: Network, precision: str) -> Precision:
         return FLOAT32
     architecture = network.architecture
     large = architecture.output != "classes" and architecture.words >= _LEAST_INT8_WORDS
-    return Precision(Kind.INT16, Kind.INT8 if large and HAS_INT8_PRODUCTS else Kind.INT16)
+    narrowest = Kind.INT8 if HAS_INT8_PRODUCTS else Kind.INT16
+    return Precision(Kind.INT16, narrowest if large else Kind.INT16, narrowest)

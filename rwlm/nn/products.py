@@ -20,7 +20,8 @@ def as_left(x: Floats, kind: Kind) -> Packed:
 
 def _columns(x: Floats, dtype: np.dtype, sums: Floats = NOTHING) -> Packed:
     packed = packing.empty_panels(dtype, x.shape[1], len(x))
-    packing.pack_columns(leader(), x, NOTHING, x.shape[1], packed, sums, NO_DITHER)
+    key = 1 if dtype == Kind.INT8.left else NO_DITHER  # gradients have long tails
+    packing.pack_columns(leader(), x, NOTHING, x.shape[1], packed, sums, key)
     return packed
 
 

@@ -67,7 +67,8 @@ def add_gradients(
     log_probs, dx = network.output.learn(x, batch.targets, precision.output, scale, next(seeds))
 
     while runs:
-        dx = runs.pop().backward(products.drop_out(dx, *masks.pop())).x
+        dy = products.drop_out(dx, *masks.pop())
+        dx = runs.pop().backward(dy, None, precision.weight_gradients).x
     dx = products.drop_out(dx, *masks.pop())
     products.scatter_add(network.embedding.touch(batch.inputs), batch.inputs, dx, word_factors)
     for weight, weight_seed in dropped:

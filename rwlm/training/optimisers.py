@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rwlm.arrays import Floats, Ids
+from rwlm.arrays import Doubles, Floats, Ids
 from rwlm.kernels import updates
 from rwlm.kernels.rows import TASK_ROWS
 from rwlm.kernels.team import leader
 from rwlm.nn.parameters import Parameter, Parameters
 
+Timing = tuple[int, Ids, Doubles, tuple[float, float]]  # the update kernels' first arguments
 _ABSENT = np.empty((0, 0), np.float32)
 
 
@@ -43,26 +44,19 @@ class Optimiser(ABC):
                 self.state[f"{parameter.name}.{name}"] = parameter.rows_in(parameters.zeros())
 
     def step(self, rate: float, factor: float = 1.0) -> None:
-        """Apply `factor` times the gradients, and forget them."""
-        clock = self.state["clock"]
-        clock += 1, -rate * self.weight_decay
+        """Apply `factor` times the gradients, and forget them. Vectors have no weight decay."""
+        self.state["clock"] += 1, -rate * self.weight_decay
+        steps, decay = self.state["clock"].tolist()
         for parameter in self.parameters:
-            rows, last = parameter.touched, self.state[f"{parameter.name}.clock"]
-            if len(rows) == parameter.height and (last[0] == last[0, 0]).all():
-                steps, log_retained = clock - last[:, 0]
-                last[:] = clock[:, None]
-            else:
-                steps, log_retained = clock[0] - last[0, rows], clock[1] - last[1, rows]
-                last[0, rows], last[1, rows] = clock
-            retained = np.empty(len(rows), np.float32)
-            retained[:] = np.exp(log_retained) if len(parameter.shape) == 2 else 1
-            self.update(parameter, rows, float(rate), float(factor), steps, retained)
+            clock = steps, decay if len(parameter.shape) == 2 else 0.0
+            timing = leader(), parameter.touched, self.state[f"{parameter.name}.clock"], clock
+            self.update(parameter, timing, float(rate), float(factor))
         self.parameters.forget_gradients()
         self.parameters.changed()
 
     def arrays(self, parameter: Parameter, *moments: str) -> list[Floats]:
         """The value, the gradient and these moments as matrices; one not kept has no rows."""
-        own = [parameter.rows_in(self.parameters.values), parameter.rows_in(self.parameters.grads)]
+        own = [array.reshape(parameter.height, -1) for array in (parameter.value, parameter.grad)]
         return own + [self.state.get(f"{parameter.name}.{name}", _ABSENT) for name in moments]
 
     def has_momentum(self, parameter: Parameter) -> bool:
@@ -73,35 +67,16 @@ class Optimiser(ABC):
         """The names of the arrays to keep for a parameter."""
 
     @abstractmethod
-    def update(
-        self,
-        parameter: Parameter,
-        rows: Ids,
-        rate: float,
-        factor: float,
-        steps: Any,
-        retained: Floats,
-    ) -> None:
-        """`steps` have passed since each row's last update, over which decay leaves `retained`."""
+    def update(self, parameter: Parameter, timing: Timing, rate: float, factor: float) -> None: ...
 
 
 class SGD(Optimiser):
     def moments(self, parameter: Parameter) -> list[str]:
         return ["velocity"] * self.has_momentum(parameter)
 
-    def update(
-        self,
-        parameter: Parameter,
-        rows: Ids,
-        rate: float,
-        factor: float,
-        steps: Any,
-        retained: Floats,
-    ) -> None:
+    def update(self, parameter: Parameter, timing: Timing, rate: float, factor: float) -> None:
         value, grad, velocity = self.arrays(parameter, "velocity")
-        updates.sgd(
-            leader(), rows, value, grad, velocity, rate * factor, float(self.momentum), retained
-        )
+        updates.sgd(*timing, value, grad, velocity, rate * factor, float(self.momentum))
 
 
 class AdamW(Optimiser):
@@ -110,24 +85,15 @@ class AdamW(Optimiser):
     def moments(self, parameter: Parameter) -> list[str]:
         return ["square"] + ["mean"] * self.has_momentum(parameter)
 
-    def update(
-        self,
-        parameter: Parameter,
-        rows: Ids,
-        rate: float,
-        factor: float,
-        steps: Any,
-        retained: Floats,
-    ) -> None:
-        count = self.state["clock"][0]
-        rate *= math.sqrt(1 - self.BETA2**count)
+    def update(self, parameter: Parameter, timing: Timing, rate: float, factor: float) -> None:
+        steps = timing[-1][0]
+        rate *= math.sqrt(1 - self.BETA2**steps)
         if self.has_momentum(parameter):
-            rate /= 1 - self.momentum**count
-        square_retained = np.empty(len(rows), np.float32)
-        square_retained[:] = np.exp(steps * math.log(self.BETA2))
+            rate /= 1 - self.momentum**steps
         value, grad, mean, square = self.arrays(parameter, "mean", "square")
-        settings = factor, float(rate), float(self.momentum), self.BETA2
-        updates.adam(leader(), rows, value, grad, mean, square, settings, square_retained, retained)
+        updates.adam(
+            *timing, value, grad, mean, square, (factor, rate, float(self.momentum), self.BETA2)
+        )
 
 
 OPTIMISERS: dict[str, type[Optimiser]] = {"adamw": AdamW, "sgd": SGD}

@@ -132,7 +132,7 @@ class Softmax:
             slots,
             log_sums,
             float(scale),
-            2 * seed + 2**30,
+            3 * seed + 1,
             parts,
             scratch,
             shares,
