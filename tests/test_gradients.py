@@ -13,7 +13,7 @@ SENTENCES = [[3, 7, 3, 22, 0], [0], [5, 1, 9, 4, 12, 2, 20, 0], [4, 4, 0]]
 
 
 def batch_of(sentences):
-    steps, rows, times, finals = lay_out(np.array([len(ids) for ids in sentences]))
+    steps, rows, times, finals = lay_out(np.array([len(ids) for ids in sentences]), 2)
     places = list(zip(rows, times, strict=True))
     inputs = np.array([sentences[row][time - 1] for row, time in places], np.int32)
     targets = np.array([sentences[row][time] for row, time in places], np.int32)

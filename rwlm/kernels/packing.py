@@ -36,6 +36,9 @@ class Kind(Enum):
     def __init__(self, left: type, right: type) -> None:
         self.left, self.right = np.dtype(left), np.dtype(right)
 
+    def __repr__(self) -> str:
+        return self.name.lower()
+
 
 class Packed(NamedTuple):
     """Lines of `depth` numbers, where line i is `scales[i]` times its stored values.

@@ -11,6 +11,7 @@ from rwlm.kernels.product import multiply
 from rwlm.kernels.team import ALONE, share, team_size
 
 _CACHED_WEIGHT_BYTES = 2**19  # weights that every thread can keep in its own L2 cache
+_UNEVEN = 1.3  # a strand this much above its share: the threads do better to share every step
 _MOST_ROWS = 96  # in a block, so that a step's buffers stay in cache too
 
 
@@ -71,6 +72,23 @@ def _step(
                 multiply(inner, left, product.right, product.bias, out, product.add)
 
 
+@subkernel
+def _strand_start(parents: Ids, roots: int, levels: Indices, part: int, parts: int) -> int:
+    """Of the steps that start from initial states alone, the nearest to `part` / `parts` of the way."""
+    if part == 0 or part == parts:
+        return part // parts * (len(levels) - 1)
+    best, wanted = 0, part * len(parents) // parts
+    for t in range(1, len(levels) - 1):
+        token = levels[t]
+        while token < levels[t + 1] and parents[token] < roots:
+            token += 1
+        if levels[t] < token == levels[t + 1] and abs(levels[t] - wanted) < abs(
+            levels[best] - wanted
+        ):
+            best = t
+    return best
+
+
 @kernel
 def run_steps(
     team: int,
@@ -89,8 +107,17 @@ def run_steps(
     which must not be empty even if `count` is 0.
     """
     cell = equations, address_of(table), address_of(parents), roots
-    steps = len(levels) - 1
-    for index in range(steps):
-        t = steps - 1 - index if backward else index
-        if levels[t] < levels[t + 1]:
-            _step(team, cell, levels[t], levels[t + 1], products, count)
+    strands = team_size(team)
+    for strand in range(strands):
+        first = _strand_start(parents, roots, levels, strand, team_size(team))
+        last = _strand_start(parents, roots, levels, strand + 1, team_size(team))
+        if (levels[last] - levels[first]) * team_size(team) > _UNEVEN * len(parents):
+            strands = 1
+    inner = team if strands == 1 else ALONE
+    for strand in share(team, strands, len(parents) * 100):
+        first = _strand_start(parents, roots, levels, strand, strands)
+        last = _strand_start(parents, roots, levels, strand + 1, strands)
+        for index in range(last - first):
+            t = last - 1 - index if backward else first + index
+            if levels[t] < levels[t + 1]:
+                _step(inner, cell, levels[t], levels[t + 1], products, count)

@@ -8,6 +8,7 @@ from rwlm.kernels.jit import kernel
 def merge_prefixes(
     tokens: Ids,
     starts: Indices,
+    strands: Indices,
     longest_first: Indices,
     tips: Ids,
     root_count: int,
@@ -17,34 +18,38 @@ def merge_prefixes(
     levels: Indices,
     nodes: Ids,
 ) -> int:
-    """Fill `words`, `parents` and `levels` as `Forest` describes; return the number of nodes.
+    """Fill `words`, `parents` and `levels` as `Forest` describes; return the number of levels.
 
     tokens, nodes  (N,)  the sequences end to end, and (written) the node of each token
+    strands              where each strand starts in `longest_first`, which is sorted within each
     tips           (B,)  in: the root of each sequence; out: the row after its last word
     table                -1 throughout; a power of two above N in length
     """
-    count = 0
-    for depth in range(len(levels) - 1):
-        levels[depth] = count
-        for rank in range(len(longest_first)):
-            sequence = longest_first[rank]
-            position = starts[sequence] + depth
-            if position >= starts[sequence + 1]:
-                break
-            word, parent = tokens[position], tips[sequence]
-            slot = ((parent * 0x9E3779B1 + word * 0x85EBCA6B) >> 8) & (len(table) - 1)
-            node = table[slot]
-            while node >= 0 and (words[node] != word or parents[node] != parent):
-                slot = (slot + 1) & (len(table) - 1)
+    count = depths = 0
+    for strand in range(len(strands) - 1):
+        first, longest = count, longest_first[strands[strand]]
+        for depth in range(starts[longest + 1] - starts[longest]):
+            levels[depths] = count
+            depths += 1
+            for rank in range(strands[strand], strands[strand + 1]):
+                sequence = longest_first[rank]
+                position = starts[sequence] + depth
+                if position >= starts[sequence + 1]:
+                    break
+                word, parent = tokens[position], tips[sequence]
+                slot = ((parent * 0x9E3779B1 + word * 0x85EBCA6B) >> 8) & (len(table) - 1)
                 node = table[slot]
-            if node < 0:
-                table[slot] = node = count
-                words[node], parents[node] = word, parent
-                count += 1
-            nodes[position] = node
-            tips[sequence] = root_count + node
-    levels[len(levels) - 1] = count
-    return count
+                while node >= first and (words[node] != word or parents[node] != parent):
+                    slot = (slot + 1) & (len(table) - 1)
+                    node = table[slot]
+                if node < first:
+                    table[slot] = node = count
+                    words[node], parents[node] = word, parent
+                    count += 1
+                nodes[position] = node
+                tips[sequence] = root_count + node
+    levels[depths] = count
+    return depths
 
 
 @kernel

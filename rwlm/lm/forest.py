@@ -6,6 +6,7 @@ import numpy as np
 
 from rwlm.arrays import Ids, Indices
 from rwlm.kernels.trie import drop_leaves, merge_prefixes
+from rwlm.nn.steps import strand_count
 
 
 class Forest(NamedTuple):
@@ -13,7 +14,7 @@ class Forest(NamedTuple):
 
     words    (N,)      the word of each node
     parents  (N,)      the row that it follows
-    levels   (T + 1,)  nodes levels[t] to levels[t + 1] lie t words from a root
+    levels   (T + 1,)  nodes levels[t] to levels[t + 1] follow roots or nodes of the level before
     """
 
     words: Ids
@@ -28,16 +29,32 @@ def grow_forest(
 
     Also returns the node of each token, and the row after the last word of each sequence.
     """
-    shortness = starts[:-1] - starts[1:]
+    shortness, count = starts[:-1] - starts[1:], len(starts) - 1
+    strands = np.array([0, count])
+    if (wanted := strand_count(count)) > 1:
+        cuts = starts[:-1].searchsorted(np.arange(wanted) * (len(tokens) / wanted))
+        strands = np.unique([*cuts, count])
+        shortness += (len(tokens) + 1) * strands.searchsorted(np.arange(count), "right")
     longest_first = shortness.argsort(kind="stable")
     words, parents, nodes = np.empty((3, len(tokens)), np.int32)
-    levels = np.empty(1 - shortness[longest_first[0]], np.int64)
+    levels = np.empty(len(tokens) + 1, np.int64)
     table = np.full(2 << len(tokens).bit_length(), -1, np.int32)
     tips = roots.astype(np.int32)
-    count = merge_prefixes(
-        tokens, starts, longest_first, tips, root_count, table, words, parents, levels, nodes
+    depths = merge_prefixes(
+        tokens,
+        starts,
+        strands,
+        longest_first,
+        tips,
+        root_count,
+        table,
+        words,
+        parents,
+        levels,
+        nodes,
     )
-    return Forest(words[:count], parents[:count], levels), nodes, tips
+    size = levels[depths]
+    return Forest(words[:size], parents[:size], levels[: depths + 1]), nodes, tips
 
 
 def without_leaves(forest: Forest, root_count: int, keep: Ids) -> tuple[Forest, Ids]:

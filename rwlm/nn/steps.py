@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rwlm.arrays import Ids, Indices, starts_of
+from rwlm.kernels.threads import thread_count
 
 
 class Steps(NamedTuple):
@@ -12,6 +13,10 @@ class Steps(NamedTuple):
 
     parents  (N,)      the state row that each token starts from
     levels   (T + 1,)  step t takes the tokens from levels[t] to levels[t + 1]
+
+    A token starts from an initial state or from a token of the step before. A step that starts
+    from initial states alone begins a new strand. Given strands of equal size, each thread takes
+    one through all its steps, in memory of its own and without waiting for the others.
     """
 
     parents: Ids
@@ -30,17 +35,26 @@ class Layout(NamedTuple):
     finals: Ids
 
 
-def lay_out(lengths: Indices) -> Layout:
+def strand_count(sequences: int) -> int:
+    """One strand for each thread, if each then has rows enough to fill a tile."""
+    return thread_count() if sequences >= 8 * thread_count() else 1
+
+
+def lay_out(lengths: Indices, strands: int = 1) -> Layout:
     """Sequences of these lengths, in any order and perhaps empty. Sequence b starts from row b."""
-    count = len(lengths)
-    longest_first = np.argsort(-lengths, kind="stable")
-    alive = count - np.cumsum(np.bincount(lengths))[:-1]  # (T,) sequences in each step
-    levels = starts_of(alive)
-    times = np.arange(len(alive)).repeat(alive)
-    ranks = np.arange(levels[-1]) - levels[times]
-    rows = longest_first[ranks].astype(np.int32)
-    parents = np.where(times > 0, count + levels[times - 1] + ranks, rows).astype(np.int32)
-    finals = np.where(
-        lengths > 0, count + levels[lengths - 1] + np.argsort(longest_first), np.arange(count)
-    )
-    return Layout(Steps(parents, levels), rows, times, finals.astype(np.int32))
+    count, done = len(lengths), 0
+    longest_first = np.argsort(-lengths, kind="stable").astype(np.int32)
+    finals, parts = np.arange(count, dtype=np.int32), []
+    for own in (longest_first[strand::strands] for strand in range(strands)):
+        alive = len(own) - np.cumsum(np.bincount(lengths[own]))[:-1]  # (T,) sequences in each step
+        levels = starts_of(alive)
+        times = np.arange(len(alive)).repeat(alive)
+        ranks = np.arange(levels[-1]) - levels[times]
+        state_rows = count + done + levels
+        parents = np.where(times > 0, state_rows[times - 1] + ranks, own[ranks]).astype(np.int32)
+        lasts = state_rows[lengths[own] - 1] + np.arange(len(own))
+        finals[own] = np.where(lengths[own] > 0, lasts, own)
+        parts.append((parents, alive, own[ranks], times))
+        done += len(times)
+    parents, alive, rows, times = map(np.concatenate, zip(*parts, strict=True))
+    return Layout(Steps(parents, starts_of(alive)), rows, times, finals)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rwlm.arrays import Flags, Ids, starts_of
-from rwlm.nn.steps import Steps
+from rwlm.nn.steps import Steps, lay_out, strand_count
 from rwlm.training.corpus import Corpus
 
 
@@ -47,9 +47,10 @@ class Batches:
         length = -(-self._stretch // self.per_epoch)
         self.tokens = rows * length  # in the whole batch
         self._numbers = np.arange(rows, dtype=np.int32)[own_rows]
-        self._offsets = (
-            np.arange(length)[:, None] + self._numbers * np.int64(self._stretch)
-        ).ravel()
+        count = len(self._numbers)
+        self._layout = lay_out(np.full(count, length), strand_count(count))
+        self._rows = self._numbers[self._layout.rows]
+        self._offsets = self._layout.times + self._rows * np.int64(self._stretch)
         self._length, self._epoch = length, -1
         self._unknown_id = unknown_id
         # A text with no unknown words teaches nothing about them. Words seen once are as common
@@ -73,9 +74,8 @@ class Batches:
             self._begin(epoch)
         count, tokens = len(self._numbers), self._corpus.tokens
         positions = (self._offsets + (self._rotation + step * self._length)) % len(tokens)
-        local_rows = np.tile(np.arange(count, dtype=np.int32), self._length)
-        parents = np.arange(count, count + len(positions), dtype=np.int32)
-        parents[:count] -= count if step else 0
+        (parents, levels), local_rows, times, finals = self._layout
+        parents = np.where((times == 0) & (step > 0), parents, parents + count)
         if self._by_sentence:
             sentences = self._ring_starts.searchsorted(positions, "right") - 1
             within = positions - self._ring_starts[sentences]
@@ -84,6 +84,4 @@ class Batches:
         inputs, targets = tokens[positions - 1], tokens[positions]
         if self._stand_ins is not None:
             inputs, targets = self._ids[inputs], self._ids[targets]
-        steps = Steps(parents, np.arange(self._length + 1) * count)
-        finals = local_rows[:count] + np.int32(count + len(positions))
-        return Batch(inputs, targets, steps, self._numbers[local_rows], finals)
+        return Batch(inputs, targets, Steps(parents, levels), self._rows, finals + count)
