@@ -129,7 +129,7 @@ def _refuse_other_numbers(path: PathLike, labels: list[int]) -> None:
 
 
 def look_like_counts(labels: Sequence[int]) -> bool:
-    """Class numbers have few gaps. Counts have many, and small ones are far the most common."""
+    """Class numbers have few gaps. Counts have none at first, where most words are, then many."""
     sizes = Counter(labels)
     values = sorted(sizes)
     if len(values) < 4 or values[0] < 0 or values[-1] - values[0] < 2 * len(values):
@@ -137,4 +137,5 @@ def look_like_counts(labels: Sequence[int]) -> bool:
     # rnnlm and faster-rnnlm list the sentence end first, whatever its count.
     falling = all(a >= b for a, b in pairwise(labels[1:]))
     large = sum(sizes[value] for value in values[len(values) // 2 :])
-    return sizes[values[-1]] == 1 and (falling or (len(values) >= 10 and 6 * large < len(labels)))
+    zipfian = len(values) >= 10 and values[5] - values[1] == 4 and 6 * large < len(labels)
+    return sizes[values[-1]] == 1 and (falling or zipfian)

@@ -22,7 +22,7 @@ from rwlm.formats.rwthlm.vocabulary import (
 from rwlm.nn.cells import LSTM, RNN, Dense, History, PeepholeLSTM
 from rwlm.nn.layer import Layer
 from rwlm.nn.network import Network
-from rwlm.text import SENTENCE_END, UNKNOWN
+from rwlm.text import UNKNOWN
 
 # For a model that rwthlm has never trained: any development perplexity will be an improvement.
 _FRESH = Header(epochs=0, learning_rate=0.001, best_perplexity=math.inf)
@@ -64,7 +64,7 @@ def export_model(model: StoredModel, destination: Destination) -> None:
             )
 
     names = list(vocabulary.words)
-    if vocabulary.end == SENTENCE_END and BOUNDARY not in vocabulary:
+    if "rwthlm" not in model.notes and BOUNDARY not in vocabulary:
         names[vocabulary.end_id] = BOUNDARY
     sizes = native.architecture.class_sizes or (1,) * len(names)
     class_of = np.arange(len(sizes)).repeat(sizes)
