@@ -36,3 +36,10 @@ def shared():
     if not folder.is_dir():
         pytest.skip("no reference data beside the checkout")
     return folder
+
+
+@pytest.fixture
+def runs(tmp_path):
+    from tests.runs import Runs
+
+    return Runs(tmp_path)

@@ -14,10 +14,20 @@ from importlib import import_module
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
 from rwlm.errors import RwlmError
 
 STARTED = time.monotonic()
+
+
+class _Text(click.types.StringParamType):
+    """Most strings name files, which readers check themselves; so the shell offers files."""
+
+    def shell_complete(
+        self, context: click.Context, parameter: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        return [CompletionItem(incomplete, type="file")]
 
 
 class _Commands(click.Group):
@@ -29,7 +39,11 @@ class _Commands(click.Group):
         if name not in self.list_commands(context):
             return None
         module = "import_" if name == "import" else name.replace("-", "_")
-        return import_module(f"rwlm.cli.commands.{module}").command
+        command = import_module(f"rwlm.cli.commands.{module}").command
+        for parameter in command.params:
+            if parameter.type is click.STRING:
+                parameter.type = _Text()
+        return command
 
 
 @click.group(

@@ -17,6 +17,7 @@ from rwlm.formats.training_log import log_path
 from rwlm.training.checkpoint import Checkpoint
 from rwlm.training.job import differences, input_files
 
+CHECKPOINT_SUFFIX = ".checkpoint"
 log = logging.getLogger("rwlm")
 
 
@@ -28,7 +29,7 @@ class Outputs:
         if model == "-" or os.fspath(model).endswith("/") or (path.exists() and not path.is_file()):
             raise UsageError(f"{model}: MODEL must name a file", hint="For example: ptb.rwlm")
         self.model = path.resolve() if path.is_symlink() else path
-        self.checkpoint = self.model.with_name(f"{self.model.name}.checkpoint")
+        self.checkpoint = self.model.with_name(f"{self.model.name}{CHECKPOINT_SUFFIX}")
         self.log = log_path(self.model)
 
     @contextmanager
