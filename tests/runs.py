@@ -2,10 +2,12 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -103,3 +105,14 @@ def interrupt(runs, at, name="m", **options):
         before_updates(patch, press)
         runs.train(name, **options)
     signal.signal(signal.SIGINT, usual)
+
+
+@contextmanager
+def room_for(size):
+    """Writes past this size of a file fail, as they do on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -5,11 +5,10 @@ import math
 import os
 import pty
 import re
-import resource
 import signal
 import termios
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -21,7 +20,7 @@ from rwlm.formats.training_log import read_history
 from rwlm.training import report
 from rwlm.training.trainer import Trainer
 from tests.networks import random_model
-from tests.runs import before_updates, interrupt
+from tests.runs import before_updates, interrupt, room_for
 
 
 def curve(runs, name):
@@ -135,17 +134,6 @@ def test_a_damaged_checkpoint_is_refused(runs):
     (runs.out / "m.checkpoint").write_bytes(content)
     with pytest.raises(FormatError, match="checkpoint is cut short or damaged"):
         runs.train(resume=True)
-
-
-@contextmanager
-def room_for(size):
-    """Writes past this size of a file fail, as they do on a full disk."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize(("size", "victim"), [(100, "text"), (9000, "m"), (20_000, "m.checkpoint")])
