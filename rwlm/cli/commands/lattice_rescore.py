@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 @click.option(
     "--beam",
     type=click.FloatRange(min=0),
-    default=8.0,
-    help="Drop hypotheses that are this many times S below the best. 0 drops none.",
+    help="Drop hypotheses that are this many times S below the best. 0 drops none.  "
+    "[default: 5; 10 with no old LM or no look-ahead, and for lists and expanded lattices]",
 )
 @click.option(
     "--node-limit",
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 @click.option(
     "--recombine",
     type=click.IntRange(min=0),
-    default=10,
+    default=20,
     metavar="N",
     help="At each node, merge hypotheses whose last N words agree. 0 needs all words to agree.",
 )
@@ -78,6 +78,7 @@ def command(
     nbest: int,
     chosen: dict[str, Any],
     arpa: str | None,
+    beam: float | None,
     node_limit: int | None,
     frame_shift: float,
     shard: slice,
@@ -96,7 +97,7 @@ def command(
     """
     if (format == "kaldi") != (words is not None):
         raise UsageError("--format kaldi and --words FILE, its symbol table, need each other")
-    if not search["beam"] >= 0 or not frame_shift > 0:
+    if not (beam or 0) >= 0 or not frame_shift > 0:
         raise UsageError("--beam and --frame-shift must be numbers")
     if search["context"] == "stream" and shard.step > 1:
         raise UsageError("--context stream needs every lattice, so it cannot be used with --shard")
@@ -106,12 +107,14 @@ def command(
     from rwlm.formats.lattice.kaldi import read_symbols
     from rwlm.formats.lattice.sources import lattice_files
     from rwlm.tasks.lattice.output import write_results
-    from rwlm.tasks.lattice.rescoring import Rescorer, SearchOptions
+    from rwlm.tasks.lattice.rescoring import WIDE_BEAM, Rescorer, SearchOptions
 
     files = list(lattice_files(lattices))
     protect_inputs(output, *model.paths, *files, words, arpa)
     symbols = read_symbols(words, encoding) if words else {}
     reader = LatticeFormat(format, encoding, symbols, frame_shift)
+    if beam is None and emit in ("nbest", "expanded-lattice"):  # they hold only what survives
+        beam = WIDE_BEAM
     if node_limit is None:
         node_limit = max(SearchOptions.node_limit, nbest if emit == "nbest" else 0)
     rescorer = Rescorer(
@@ -119,7 +122,7 @@ def command(
         reader,
         chosen,
         read_arpa(arpa, encoding) if arpa else None,
-        SearchOptions(node_limit=node_limit, every_link=emit == "lattice", **search),
+        SearchOptions(beam, node_limit, every_link=emit == "lattice", **search),
     )
     texts = islice(reader.texts(files), shard.start, None, shard.step)
     write_results(rescorer.rescore(texts), output, reader, emit, nbest)

@@ -43,6 +43,12 @@ class Links(NamedTuple):
         push_scores(targets, sources, scores[::-1].copy(), float(softness), ahead)
         return ahead
 
+    def detours(self, prospects: Doubles) -> Doubles:
+        """How far each link's prospect lies below the best among the links of its source."""
+        best = np.full(len(self.nodes), -np.inf)
+        np.maximum.at(best, self.sources, prospects)
+        return best[self.sources] - prospects
+
 
 def split_by_ngrams(
     lattice: Lattice, model: NgramModel, words: Ids, scores: Doubles, scale: float, beam: float
@@ -109,6 +115,7 @@ class Graph:
     kept: Doubles
     old: Doubles
     unknown: Doubles
+    detours: Doubles  # how much worse than its source's best link the look-ahead expects it to be
     exempt: Flags  # what arrives over this link is neither pruned nor recombined
     # For each context:
     link_counts: Indices

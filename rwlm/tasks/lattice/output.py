@@ -14,7 +14,7 @@ from rwlm.files import write_text
 from rwlm.formats.lattice.files import LatticeFormat
 from rwlm.formats.lattice.graph import Lattice
 from rwlm.formats.nbest.lists import new_folder
-from rwlm.tasks.lattice.rescoring import Rescored
+from rwlm.tasks.lattice.rescored import Rescored
 
 _Writer: TypeAlias = Callable[[Lattice, str], object]
 _log = logging.getLogger("rwlm")

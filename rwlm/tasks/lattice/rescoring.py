@@ -5,13 +5,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from rwlm.arrays import Doubles, Ids, Indices
+from rwlm.arrays import Ids
 from rwlm.errors import FormatError, RwlmError, UsageError
 from rwlm.formats.lattice.files import LatticeFormat
 from rwlm.formats.lattice.graph import NON_WORDS, Lattice
@@ -20,91 +18,36 @@ from rwlm.kernels.lattice import SILENT
 from rwlm.lm.base import LanguageModel
 from rwlm.lm.continued import Continued
 from rwlm.lm.ngram import NgramModel
-from rwlm.tasks.lattice import results
 from rwlm.tasks.lattice.graph import Graph, Links, batches, node_waves, split_by_ngrams, time_groups
-from rwlm.tasks.lattice.search import Pruning, Tree, search
+from rwlm.tasks.lattice.rescored import Rescored
+from rwlm.tasks.lattice.search import Pruning, search
 from rwlm.tasks.weights import Chosen, Weights, settle_weights, unknown_words
 
-BATCH_LINKS = 1_000_000
-# What the look-ahead expects of the new model where the old score says nothing credible.
-_TYPICAL_LOG_PROB, _LOWEST_LOG_PROB = -4.0, -20.0
+BEAM = 5.0
+WIDE_BEAM = 10.0  # where no old LM informs the look-ahead
+_WIDER = 1.6  # for pruning by the old scores alone, before the model has had its say
+BATCH_LINKS = 400_000
+# The look-ahead expects the model to agree with the old LM only in part. Trusting that fully would
+# prune the very paths that rescoring is there to find.
+_TRUST_IN_OLD_LM, _TYPICAL_LOG_PROB, _LOWEST_LOG_PROB = 0.6, -4.0, -20.0
 _log = logging.getLogger("rwlm")
 
 
 @dataclass(frozen=True)
 class SearchOptions:
-    beam: float = 8.0  # times the LM scale, if that is above 1; 0 for no beam
+    beam: float | None = None  # times the LM scale, if that is above 1; 0 for no beam
     node_limit: int = 20  # 0 for no limit
-    recombine: int = 10  # 0 to recombine only equal word sequences
+    recombine: int = 20  # 0 to recombine only equal word sequences
     look_ahead: str = "best"  # or "sum" or "none"
     every_link: bool = False  # score each link at least once
     fillers: tuple[str, ...] = ()
     context: str = "sentence"
 
 
-class Path(NamedTuple):
-    words: list[str]
-    acoustic: float
-    language: float
-    total: float
-
-
-@dataclass(frozen=True)
-class Rescored:
-    lattice: Lattice  # as it was searched; `weights` holds the scale and penalty in use
-    tree: Tree
-    non_words: frozenset[str]
-
-    @cached_property
-    def _best(self) -> Indices:
-        return self.tree.best_path(self.lattice.order == self.lattice.end)
-
-    @property
-    def best(self) -> Path:
-        links = self.tree.links[self._best]
-        return self._path(self.lattice, links, self.tree.language[self._best])
-
-    def timed_words(self) -> list[tuple[float, float, str]]:
-        """The start, end and spelling of each word of the best path."""
-        path = self.lattice.with_links(self.tree.links[self._best])
-        if path.times is None:
-            raise path.error("has no times", "A CTM needs t= on each node, or Kaldi's alignments.")
-        return [
-            (path.times[source], path.times[target], path.labels[word])
-            for source, target, word in zip(path.sources, path.targets, path.words, strict=True)
-            if path.labels[word] not in self.non_words
-        ]
-
-    def nbest(self, count: int) -> list[Path]:
-        lattice = self.expanded_lattice()
-        scores = self._fixed(lattice) + lattice.weights["lm_scale"] * lattice.language
-        paths = results.distinct_paths(lattice, scores, ~lattice.labelled(self.non_words))
-        return [self._path(lattice, p, lattice.language[p]) for p in islice(paths, count)]
-
-    def rescored_lattice(self) -> Lattice:
-        """Needs a search with `every_link`."""
-        lattice, scale = self.lattice, self.lattice.weights["lm_scale"]
-        return results.rescored_lattice(lattice, self.tree, self._best, self._fixed(lattice), scale)
-
-    def expanded_lattice(self) -> Lattice:
-        return results.expanded_lattice(self.lattice, self.tree)
-
-    def _fixed(self, lattice: Lattice) -> Doubles:
-        penalty = lattice.weights["word_penalty"]
-        return lattice.acoustic + penalty * ~lattice.labelled(self.non_words)
-
-    def _path(self, lattice: Lattice, links: Indices, language: Doubles) -> Path:
-        labels = (lattice.labels[word] for word in lattice.words[links].tolist())
-        words = [label for label in labels if label not in self.non_words]
-        acoustic, lm = float(lattice.acoustic[links].sum()), float(language.sum())
-        scale, penalty = lattice.weights["lm_scale"], lattice.weights["word_penalty"]
-        return Path(words, acoustic, lm, acoustic + scale * lm + penalty * len(words))
-
-
 class _Job(NamedTuple):
     lattice: Lattice
     graph: Graph
-    weights: Weights
+    settings: tuple[Weights, Pruning]
 
 
 class Rescorer:
@@ -143,16 +86,16 @@ class Rescorer:
             graphs = defaultdict(list)  # headers may give the lattices different weights
             for job in batch:
                 if isinstance(job, _Job):
-                    graphs[job.weights].append(job.graph)
+                    graphs[job.settings].append(job.graph)
             model = self.model
             trees = {
-                weights: search(model, model.start(), alike, weights, self._pruning(weights))
-                for weights, alike in graphs.items()
+                settings: search(model, model.start(), alike, *settings)
+                for settings, alike in graphs.items()
             }
             for job in batch:
                 if isinstance(job, FormatError):
                     yield job
-                elif isinstance(tree := next(trees[job.weights]), RwlmError):
+                elif isinstance(tree := next(trees[job.settings]), RwlmError):
                     yield job.lattice.error(str(tree), hint="Lower --beam or --node-limit.")
                 else:
                     yield (rescored := Rescored(job.lattice, tree, self.non_words))
@@ -165,18 +108,23 @@ class Rescorer:
         except FormatError as error:
             return error.with_traceback(None)
 
-    def _pruning(self, weights: Weights) -> Pruning:
+    def _pruning(self, weights: Weights, has_old_lm: bool) -> Pruning:
         options, looks_ahead = self.options, self.options.look_ahead != "none"
+        beam = options.beam
+        if beam is None:
+            beam = BEAM if has_old_lm and looks_ahead else WIDE_BEAM
+        beam = beam * max(weights.lm_scale, 1) or math.inf
+        spare_best = options.every_link or not looks_ahead
         return Pruning(
-            beam=options.beam * max(weights.lm_scale, 1) or math.inf,
+            beam=beam,
             limit=options.node_limit,
             order=options.recombine or np.iinfo(np.int32).max,
             against_waiting=looks_ahead,
-            spare_best=options.every_link or not looks_ahead,
+            spare_best=spare_best,
+            link_beam=math.inf if spare_best else beam * (_WIDER if has_old_lm else 1),
         )
 
-    def _weights(self, lattice: Lattice) -> Weights:
-        has_old_lm = lattice.has_language or self.old_lm is not None
+    def _weights(self, lattice: Lattice, has_old_lm: bool) -> Weights:
         try:
             weights = settle_weights({**lattice.weights, **self.chosen}, has_old_lm=has_old_lm)
         except UsageError as error:
@@ -190,7 +138,9 @@ class Rescorer:
         return weights
 
     def _job(self, lattice: Lattice) -> _Job:
-        weights = self._weights(lattice)
+        has_old_lm = lattice.has_language or self.old_lm is not None
+        weights = self._weights(lattice, has_old_lm)
+        pruning = self._pruning(weights, has_old_lm)
         lattice, closing = lattice.with_sentence_end(
             ~lattice.labelled(self.non_words),
             scored=lattice.has_language and self.old_lm is None and not self.format.is_kaldi,
@@ -217,7 +167,7 @@ class Rescorer:
                 ids_in(self.old_lm),
                 scores=fixed + weights.lm_scale * lattice.language,
                 scale=0 if lattice.has_language else weights.lm_scale,
-                beam=self._pruning(weights).beam,
+                beam=_WIDER * pruning.beam,
             )
             kept = (lattice.language[links.in_lattice] - old) * lattice.has_language
         origin = links.in_lattice
@@ -225,15 +175,17 @@ class Rescorer:
         is_unknown = unknown_words(self.model, lattice.labels)[lattice.words] & is_word
         unknown = np.where(is_unknown[origin], weights.unknown_penalty, 0.0)
 
-        groups = None
+        groups, detours = None, np.zeros(len(origin))
         if self.options.look_ahead == "none":
             groups, ahead = time_groups(lattice), np.zeros(len(links.nodes))
         else:
-            has_old_lm = lattice.has_language or self.old_lm is not None
-            guess = np.maximum(old, _LOWEST_LOG_PROB) if has_old_lm else _TYPICAL_LOG_PROB
+            trust = _TRUST_IN_OLD_LM * has_old_lm
+            guess = trust * np.maximum(old, _LOWEST_LOG_PROB) + (1 - trust) * _TYPICAL_LOG_PROB
             language = kept + weights.mixed(guess + unknown, old) * (words != SILENT)
             softness = weights.lm_scale if self.options.look_ahead == "sum" else 0
-            ahead = links.look_ahead(fixed + weights.lm_scale * language, softness)
+            expected = fixed + weights.lm_scale * language
+            ahead = links.look_ahead(expected, softness)
+            detours = links.detours(expected + ahead[links.targets])
         graph = Graph(
             targets=links.targets,
             in_lattice=origin,
@@ -242,6 +194,7 @@ class Rescorer:
             kept=kept,
             old=old,
             unknown=unknown,
+            detours=detours,
             exempt=np.zeros(len(origin), np.bool_),
             link_counts=np.bincount(links.sources, minlength=len(links.nodes)),
             nodes=links.nodes,
@@ -249,4 +202,4 @@ class Rescorer:
             waves=node_waves(lattice, groups)[links.nodes],
             rivals=np.zeros_like(links.nodes) if groups is None else groups[links.nodes],
         )
-        return _Job(lattice, graph, weights)
+        return _Job(lattice, graph, (weights, pruning))

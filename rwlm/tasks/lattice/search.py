@@ -4,6 +4,7 @@ Hypotheses wait at nodes. Wave by wave, those at the wave's nodes are pruned, an
 all the lattices cross their outgoing links in one call to the model.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -32,6 +33,8 @@ class Pruning:
     # they are all that were ever created, and `spare_best` must be set.
     against_waiting: bool
     spare_best: bool  # the beam leaves each node its best hypothesis
+    # A link is not even scored if the look-ahead expects it to lead this far below the best rival.
+    link_beam: float = math.inf
 
 
 class Tree(NamedTuple):
@@ -144,11 +147,16 @@ class _Search:
         self.heirs[survivors] = survivors
         counts = graph.link_counts[contexts]
         firsts = starts_of(counts)
-        new = slice(self.count, self.count + firsts[-1])
-        if new.stop > MAX_HYPOTHESES:
+        if self.count + firsts[-1] > MAX_HYPOTHESES:
             raise SearchTooLargeError(f"needs over {MAX_HYPOTHESES:,} hypotheses")
         parents = survivors.repeat(counts)
         links = np.arange(firsts[-1]) + (self.first_links[contexts] - firsts[:-1]).repeat(counts)
+        if self.pruning.link_beam < math.inf:
+            estimates = self.scores[survivors] + graph.ahead[contexts]
+            deficits = np.maximum(self.best_rivals[graph.rivals[contexts]] - estimates, 0)
+            hopeful = deficits.repeat(counts) + graph.detours[links] <= self.pruning.link_beam
+            parents, links = parents[hopeful], links[hopeful]
+        new = slice(self.count, self.count + len(links))
 
         histories, language = self.histories[parents], graph.kept[links]
         is_spoken = graph.words[links] != SILENT

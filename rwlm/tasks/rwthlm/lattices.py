@@ -97,6 +97,7 @@ def _graph(given: Input, model: LanguageModel, options: LatticeOptions) -> Graph
         kept=old * (words == SILENT),
         old=old,
         unknown=-math.log(options.num_oovs + 1) * is_unknown,
+        detours=np.zeros(len(origin)),
         exempt=exempt,
         link_counts=np.bincount(links.sources, minlength=lattice.node_count),
         nodes=links.nodes,
