@@ -45,3 +45,9 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]
     array = np.frombuffer(block.memory, dtype, count)  # the base of all views taken from it
     block.lease = weakref.ref(array)
     return array.reshape(shape)
+
+
+def release() -> None:
+    """Give this thread's unused memory back to the system."""
+    for blocks in _pool.blocks.values():
+        blocks[:] = [block for block in blocks if block.lease() is not None]
