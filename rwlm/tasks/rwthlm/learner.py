@@ -9,7 +9,7 @@ from rwlm.formats.rwthlm.network import Layout
 from rwlm.nn.network import Network
 from rwlm.nn.parameters import Parameter, Parameters
 from rwlm.nn.precision import fastest
-from rwlm.nn.steps import lay_out
+from rwlm.nn.steps import lay_out, strand_count
 from rwlm.tasks.rwthlm.feedforward import learn_windows, windows_of
 from rwlm.tasks.rwthlm.sequences import Sequences
 from rwlm.tasks.rwthlm.settings import Settings
@@ -63,7 +63,7 @@ class Learner:
         network, seed = self.network, int(batch.firsts[0])  # it varies the rounding of integers
         if self.settings.feedforward:
             return _loss(learn_windows(network, windows_of(network, batch), self.precision, seed))
-        steps, rows, times, finals = lay_out(batch.lengths)
+        steps, rows, times, finals = lay_out(batch.lengths, strand_count(len(batch.lengths)))
         positions = batch.firsts[rows] + times
         tokens = Batch(
             batch.tokens[positions - 1], batch.tokens[positions], steps, rows, finals[:0]
