@@ -72,6 +72,14 @@ class Layer:
         """x (N, D) and attention (N, 1), contiguous, from the states `initial` (R, state_width)."""
         return Run(self, self.project(x, kind) | {0: x}, steps, initial, kind, attention)
 
+    def run_on_rows(self, x: Floats, rows: Ids, steps: Steps, initial: Floats, kind: Kind) -> "Run":
+        """As `run` on x[rows], but each row of x meets the input weights only once, either way.
+
+        Only for a cell that reads its input through those weights alone.
+        """
+        inputs = {key: products.gather(z, rows) for key, z in self.project(x, kind).items()}
+        return Run(self, inputs | {0: x}, steps, initial, kind, input_rows=rows)
+
 
 class Gradients(NamedTuple):
     x: Floats
@@ -90,12 +98,14 @@ class Run:
         initial: Floats,
         kind: Kind,
         attention: Floats | None = None,
+        input_rows: Ids | None = None,
     ) -> None:
         """`inputs` comes from `layer.project`, and is written to."""
         plan, count = layer.plan, len(steps.parents)
         if not plan.states:
             steps = Steps(steps.parents, np.array([0, count]))
         self._layer, self._steps, self._kind, self._roots = layer, steps, kind, len(initial)
+        self._input_rows = input_rows
         self._arrays: list[Floats] = []
         for index, buffer in enumerate(plan.buffers):
             if index in inputs or buffer.role == "input":
@@ -158,15 +168,21 @@ class Run:
             work[name] = self._product(grads, buffer_index, right, NOTHING, source, False)
         self._loop(plan.backward, self._arrays + grads, list(work.values()), backward=True)
 
-        dx, dx_is_written = grads[0], plan.reads_input
+        x, rows = self._arrays[0], self._input_rows
+        dx, dx_is_written = grads[0] if rows is None else pool.empty(x.shape), plan.reads_input
         for name, buffer_index, takes_input, _, source, _ in plan.linears:
             dz, inputs = grads[buffer_index], []
             if name in work:
                 inputs.append((layer.parameters[f"{name}.recurrent"], self._arrays[source]))
             if takes_input:
+                left = work[name].left if name in work and rows is None else None
+                if rows is not None:
+                    if inputs:
+                        products.add_affine_gradients(dz, inputs, None, weights_kind or kind)
+                    dz, inputs = products.sum_by_row(dz, rows, len(x)), []
                 weight = layer.parameters[f"{name}.input"]
-                inputs.append((weight, self._arrays[0]))
-                left = work[name].left if name in work else products.as_left(dz, kind)
+                inputs.append((weight, x))
+                left = left or products.as_left(dz, kind)
                 right = products.for_backward(weight, kind)
                 multiply(leader(), left, right, NOTHING, dx, dx_is_written)
                 dx_is_written = True

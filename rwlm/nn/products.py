@@ -81,6 +81,14 @@ def scatter_add(out: Floats, targets: Ids, source: Floats, factors: Floats = NOT
     rows.add_rows(leader(), source, in_turn(len(targets)), factors, out, targets)
 
 
+def sum_by_row(source: Floats, targets: Ids, count: int) -> Floats:
+    """(count, H): the gradient of `gather`."""
+    out = pool.empty((count, source.shape[1]))
+    out.fill(0)
+    scatter_add(out, targets, source)
+    return out
+
+
 def drop_out(x: Floats, masks: Ids, seed: int, rate: float) -> Floats:
     """Rows with equal `masks` lose the same units. The same call serves for the gradient."""
     if not rate:

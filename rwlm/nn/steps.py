@@ -35,6 +35,11 @@ class Layout(NamedTuple):
     finals: Ids
 
 
+def at_once(count: int) -> Steps:
+    """A single step, in which token n starts from row n."""
+    return Steps(np.arange(count, dtype=np.int32), np.array([0, count]))
+
+
 def strand_count(sequences: int) -> int:
     """One strand for each thread, if each then has rows enough to fill a tile."""
     return thread_count() if sequences >= 8 * thread_count() else 1

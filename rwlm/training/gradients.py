@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rwlm.arrays import Floats
+from rwlm.arrays import Floats, Ids
 from rwlm.kernels import rows
 from rwlm.kernels.team import leader
 from rwlm.nn import products
 from rwlm.nn.network import Network
 from rwlm.nn.precision import Precision
+from rwlm.nn.steps import at_once
 from rwlm.training.batches import Batch
 
+_MOST_DISTINCT = 0.6  # share of the tokens, up to which it pays to work on distinct words
 _MASKS = 2**20  # seeds lie this far apart, so that the masks of different uses do not repeat
 
 
@@ -50,19 +52,25 @@ def add_gradients(
             weight.value, weight.all_rows, weight_seed, noise.weights
         )
 
-    x = products.gather(network.embedding.value, batch.inputs)
+    words, places, depth = _distinct_inputs(network, batch.inputs, noise)
+    x = products.gather(network.embedding.value, words)
     word_factors = products.NOTHING
     if noise.words:
         kept = np.random.default_rng(next(seeds)).random(network.embedding.height) >= noise.words
-        word_factors = kept[batch.inputs] * np.float32(1 / (1 - noise.words))
+        word_factors = kept[words] * np.float32(1 / (1 - noise.words))
         x *= word_factors[:, None]
     rates = [noise.inputs] + [noise.outputs] * len(network.layers)
     masks = [(batch.rows, next(seeds), rate) for rate in rates]
     x, runs = products.drop_out(x, *masks[0]), []
-    for layer, columns, mask in zip(network.layers, network.state_columns, masks[1:], strict=True):
-        runs.append(layer.run(x, batch.steps, states[:, columns], precision.layers))
+    for index, layer in enumerate(network.layers):
+        columns = network.state_columns[index]
+        steps = batch.steps if index >= depth else at_once(len(x))
+        if index == depth:
+            runs.append(layer.run_on_rows(x, places, steps, states[:, columns], precision.layers))
+        else:
+            runs.append(layer.run(x, steps, states[:, columns], precision.layers))
         states[: len(batch.finals), columns] = runs[-1].states(batch.finals)
-        x = products.drop_out(runs[-1].outputs, *mask)
+        x = products.drop_out(runs[-1].outputs, *masks[index + 1])
 
     log_probs, dx = network.output.learn(x, batch.targets, precision.output, scale, next(seeds))
 
@@ -70,10 +78,25 @@ def add_gradients(
         dy = products.drop_out(dx, *masks.pop())
         dx = runs.pop().backward(dy, None, precision.weight_gradients).x
     dx = products.drop_out(dx, *masks.pop())
-    products.scatter_add(network.embedding.touch(batch.inputs), batch.inputs, dx, word_factors)
+    products.scatter_add(network.embedding.touch(words), words, dx, word_factors)
     for weight, weight_seed in dropped:
         rows.drop_out(
             leader(), weight.grad, weight.all_rows, weight_seed, noise.weights, weight.grad
         )
         weight.derived.clear()
     return log_probs
+
+
+def _distinct_inputs(network: Network, inputs: Ids, noise: Noise) -> tuple[Ids, Ids, int]:
+    """The distinct words, each token's place among them, and the first layer with a state.
+
+    Without dropout, all up to that layer's input products depends on the word alone. Where that
+    does not hold or does not pay, the words are the tokens and the layer is -1.
+    """
+    depth = next((i for i, layer in enumerate(network.layers) if layer.state_width), -1)
+    dropout = noise.inputs or (noise.outputs and depth)
+    if depth >= 0 and not dropout and not network.layers[depth].plan.reads_input:
+        words, places = np.unique(inputs, return_inverse=True)
+        if len(words) <= _MOST_DISTINCT * len(inputs):
+            return words, places.astype(np.int32), depth
+    return inputs, inputs, -1

@@ -9,7 +9,7 @@ from rwlm.nn.cells import History
 from rwlm.nn.layer import Run
 from rwlm.nn.network import Network
 from rwlm.nn.precision import Precision
-from rwlm.nn.steps import Steps
+from rwlm.nn.steps import at_once
 from rwlm.tasks.rwthlm.sequences import Sequences
 
 
@@ -28,7 +28,7 @@ def _forward(network: Network, windows: Ids, kind: Kind) -> tuple[Floats, list[R
         if isinstance(layer.cell, History):
             x = x.reshape(len(windows), -1)
         else:
-            steps = Steps(products.in_turn(len(x)), np.array([0, len(x)]))
+            steps = at_once(len(x))
             runs.append(
                 layer.run(x, steps, np.zeros((len(x), layer.state_width), np.float32), kind)
             )
