@@ -7,11 +7,22 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from rwlm.cli.commands.rwthlm import command
 from tests.networks import log_softmax, sigmoid
 
 ACTIVATIONS = {"l": np.tanh, "r": np.tanh, "L": sigmoid, "R": sigmoid}
+LABELS = {"a": 7, "b": 2, "c": 7, "<sb>": 2, "d": 10, "e": 7, "<unk>": 9}
+SENTENCES = [list("abcab"), list("d"), list("abe"), list("ccad"), list("ab")]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Work in a folder that holds `vocab` and `text`."""
+    monkeypatch.chdir(tmp_path)
+    Path("vocab").write_text("".join(f"{word} {label}\n" for word, label in LABELS.items()))
+    Path("text").write_text("".join(" ".join(words) + "\n" for words in SENTENCES))
 
 
 def rwthlm(*arguments):

@@ -53,7 +53,8 @@ def _brown(fields: list[str]) -> tuple[str, str] | None:
 
 
 def _srilm(fields: list[str]) -> tuple[str, str] | None:
-    fits = len(fields) == 2 or (len(fields) == 3 and _NUMBER.fullmatch(fields[1]))
+    has_probability = len(fields) == 3 and _NUMBER.fullmatch(fields[1])
+    fits = len(fields) == 2 or (has_probability and 0 <= float(fields[1]) <= 1)
     return (fields[-1], fields[0]) if fits else None
 
 

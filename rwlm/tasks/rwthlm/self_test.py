@@ -32,7 +32,7 @@ def check_gradients(learner: Learner, text: Sequences) -> None:
         parameter.value[...] = value
         derived, measured = np.vdot(gradient, direction), (losses[0] - losses[1]) / (2 * _STEP)
         print(f"{parameter.name}: derivative {derived:.5f}, central difference {measured:.5f}")
-        if not abs(derived - measured) <= 0.02 * size + 5e-4 * math.sqrt(batch.lengths.sum()):
+        if not abs(derived - measured) <= 0.02 * size + 2e-4 * math.sqrt(batch.lengths.sum()):
             failed.append(parameter.name)
     if failed:
         raise RwlmError(f"the self-test failed for {', '.join(failed)}")
