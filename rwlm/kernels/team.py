@@ -33,7 +33,7 @@ from rwlm.kernels.lanes import I8, I32, I64
 from rwlm.kernels.threads import thread_count
 
 ALONE = 0
-_WORTH_SHARING = 5000  # cycles
+_WORTH_SHARING = 15_000  # cycles; between distant cores, a job and its data cost half as many
 
 
 class _Team:

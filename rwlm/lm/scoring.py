@@ -32,8 +32,27 @@ def score_tokens(
     """(N,): the log probability of each token of the sequences `tokens[starts[b] : starts[b + 1]]`.
 
     Every sequence begins a sentence, unless `states` (B, S) gives each its own history; those are
-    then advanced in place. Neighbours share the work on their common prefixes.
+    then advanced in place. Sequences share the work on their common prefixes.
     """
+    if states is not None or len(tokens) <= FOREST_TOKENS:
+        return _score_in_order(model, tokens, starts, states)
+    openings = tokens[np.minimum(starts[:-1] + np.arange(3)[::-1, None], starts[1:] - 1)]
+    order = np.lexsort(openings)  # brings those that begin alike into one forest
+    positions, sorted_starts = _runs(starts[order], np.diff(starts)[order])
+    log_probs = np.empty(len(tokens), np.float32)
+    log_probs[positions] = _score_in_order(model, tokens[positions], sorted_starts, None)
+    return log_probs
+
+
+def _runs(firsts: Indices, lengths: Indices) -> tuple[Indices, Indices]:
+    """The positions in runs of these lengths from `firsts` on, and where each run starts among them."""
+    starts = starts_of(lengths)
+    return np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths), starts
+
+
+def _score_in_order(
+    model: LanguageModel, tokens: Ids, starts: Indices, states: States | None
+) -> Floats:
     log_probs = np.empty(len(tokens), np.float32)
     first = 0
     while first < len(starts) - 1:
@@ -69,8 +88,7 @@ def _score_group(
         lengths = (starts[1:] - done)[rows]
         if lengths.sum() > FOREST_TOKENS:
             lengths = np.minimum(lengths, max(1, FOREST_TOKENS // len(rows)))
-        piece_starts = starts_of(lengths)
-        positions = np.arange(piece_starts[-1]) + (done[rows] - piece_starts[:-1]).repeat(lengths)
+        positions, piece_starts = _runs(done[rows], lengths)
         roots = np.arange(len(rows), dtype=np.int32)
         forest, nodes, tips = grow_forest(tokens[positions], piece_starts, roots, len(rows))
         scores, states[rows] = model.score_forest(states[rows], forest, tips)
