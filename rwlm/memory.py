@@ -20,9 +20,9 @@ _SEPARATE = (
 )
 
 
-def require_memory(size: float, purpose: str, hint: str = "") -> None:
-    """`size` is the bytes needed beyond those in use."""
-    if size > _ALWAYS_FITS and size > (free := available_memory()):
+def require_memory(size: float, purpose: str, hint: str = "", reserved: int = 0) -> None:
+    """`size` is the bytes needed beyond those in use. Of them, `reserved` have addresses."""
+    if size > _ALWAYS_FITS and size > (free := available_memory(reserved)):
         raise RwlmError(
             f"{purpose} needs about {show_bytes(size)} of memory, "
             f"and {show_bytes(max(free, 0))} are available",
@@ -34,13 +34,13 @@ def show_bytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.{int(size < 1e7)}f} MB"
 
 
-def available_memory(root: Path = Path("/")) -> float:
+def available_memory(reserved: int = 0, root: Path = Path("/")) -> float:
     """The least that the machine, `ulimit -v` and any container or cluster job leave, in bytes."""
     rooms = [math.inf, *_room_in_cgroups(root)]
     with suppress(OSError, KeyError):  # not Linux
         rooms.append(1024 * _figures(root / "proc/meminfo")["MemAvailable"])
         if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            rooms.append(limit - 1024 * _figures(root / "proc/self/status")["VmSize"])
+            rooms.append(limit + reserved - 1024 * _figures(root / "proc/self/status")["VmSize"])
     return min(rooms)
 
 

@@ -186,7 +186,7 @@ DOCKER = {
 @pytest.mark.parametrize(("files", "expected"), [({}, 20480), (SLURM, 1300), (DOCKER, 8003)])
 def test_available_memory_counts_containers_and_jobs(tmp_path, files, expected):
     write_files(tmp_path, {"proc/meminfo": "MemFree: 1 kB\nMemAvailable:   20 kB\n", **files})
-    assert memory.available_memory(tmp_path) == expected
+    assert memory.available_memory(0, tmp_path) == expected
 
 
 @pytest.mark.parametrize(
@@ -200,7 +200,7 @@ def test_available_memory_counts_containers_and_jobs(tmp_path, files, expected):
     ],
 )
 def test_a_job_that_cannot_fit_is_refused_with_the_figure(runs, monkeypatch, layers, message):
-    monkeypatch.setattr(memory, "available_memory", lambda: 500e6)
+    monkeypatch.setattr(memory, "available_memory", lambda reserved: 500e6)
     with pytest.raises(RwlmError, match=message):
         runs.train(layers=layers)
     assert not runs.files()

@@ -94,11 +94,11 @@ class Parameters:
 
     def zeros(self) -> Floats:
         """A buffer laid out like the values. It takes up memory only where it is written."""
+        require_memory(4 * self.size, f"each copy of {self.size:,} parameters")
         raw = np.zeros(self.size + _ALIGNMENT, np.float32)
         return raw[-(raw.ctypes.data // 4) % _ALIGNMENT :][: self.size]
 
     def allocate(self) -> None:
-        require_memory(4 * self.size, f"a network of {self.size:,} parameters")
         self.values, self.grads = self.zeros(), self.zeros()
         for parameter in self:
             parameter.value = self.values[parameter.span].reshape(parameter.shape)

@@ -21,6 +21,7 @@ def check_memory(network: Network, recipe: Recipe, corpus: Corpus) -> None:
         size * ranks.neighbours,
         f"training {network.parameters.size:,} parameters{where}",
         hint="Choose narrower --layers, fewer words (--max-words) or a smaller --batch-size.",
+        reserved=2 * network.parameters.values.nbytes,
     )
     logging.getLogger("rwlm").info(f"Training will take about {show_bytes(size)} more memory")
 
