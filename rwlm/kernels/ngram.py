@@ -78,11 +78,16 @@ def extend_contexts(
     keys: Indices,
     values: Floats,
     table: Ids,
+    end: int,
     states: Ids,
     words: Ids,
     rows: Ids,
     scores: Floats,
     advanced: Ids,
 ) -> None:
+    """Words are taken in turn, so `advanced` may be rows of `states` that later words follow."""
     for n in range(len(words)):
         scores[n] = extend_context(keys, values, table, states[rows[n]], words[n], advanced[n])
+        if words[n] == end:
+            for k in range(states.shape[1]):
+                advanced[n, k] = ABSENT if k else START

@@ -9,6 +9,7 @@ from rwlm.arrays import Floats, Ids, Indices
 from rwlm.kernels import ngram
 from rwlm.kernels.ngram import ABSENT, FIRST_WORD, START
 from rwlm.lm.base import LanguageModel, States
+from rwlm.lm.forest import Forest
 from rwlm.vocabulary import NO_WORD, Vocabulary
 
 MAX_NGRAMS = 2**30
@@ -64,22 +65,34 @@ class NgramModel(LanguageModel):
         return nodes.view(np.float32)
 
     def advance(self, states: States, words: Ids) -> States:
-        advanced = self._extend(states, words, None)[1]
-        advanced[words == self.vocabulary.end_id] = _nodes(self.start())
-        return advanced.view(np.float32)
+        advanced = np.empty(states.shape, np.float32)
+        self._extend(states, words, None, advanced)
+        return advanced
 
     def log_probs(self, states: States, words: Ids, rows: Ids | None = None) -> Floats:
-        return self._extend(states, words, rows)[0]
+        unused = np.empty((len(words), states.shape[1]), np.float32)
+        return self._extend(states, words, rows, unused)
 
-    def _extend(self, states: States, words: Ids, rows: Ids | None) -> tuple[Floats, Ids]:
-        trie, scores = self.trie, np.empty(len(words), np.float32)
-        advanced = np.empty((len(words), states.shape[1]), np.int32)
-        words = np.ascontiguousarray(words, np.int32)
-        rows = np.ascontiguousarray(np.arange(len(words)) if rows is None else rows, np.int32)
+    def score_forest(self, roots: States, forest: Forest, keep: Ids) -> tuple[Floats, States]:
+        states = np.empty((len(roots) + len(forest.words), roots.shape[1]), np.float32)
+        states[: len(roots)] = roots
+        scores = self._extend(states, forest.words, forest.parents, states[len(roots) :])
+        return scores, states[keep]
+
+    def _extend(self, states: States, words: Ids, rows: Ids | None, advanced: States) -> Floats:
+        scores = np.empty(len(words), np.float32)
         ngram.extend_contexts(
-            trie.keys, trie.values, trie.table, _nodes(states), words, rows, scores, advanced
+            self.trie.keys,
+            self.trie.values,
+            self.trie.table,
+            self.vocabulary.end_id,
+            _nodes(states),
+            np.ascontiguousarray(words, np.int32),
+            np.ascontiguousarray(np.arange(len(words)) if rows is None else rows, np.int32),
+            scores,
+            _nodes(advanced),
         )
-        return scores, advanced
+        return scores
 
     def distribution(self, states: States) -> Floats:
         trie, nodes = self.trie, _nodes(states)

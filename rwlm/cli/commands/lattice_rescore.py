@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     "--beam",
     type=click.FloatRange(min=0),
     help="Drop hypotheses that are this many times S below the best. 0 drops none.  "
-    "[default: 5; 10 with no old LM or no look-ahead, and for lists and expanded lattices]",
+    "[default: 5; 10 for expanded lattices, or with no old LM or look-ahead; 0 for lists]",
 )
 @click.option(
     "--node-limit",
@@ -113,8 +113,8 @@ def command(
     protect_inputs(output, *model.paths, *files, words, arpa)
     symbols = read_symbols(words, encoding) if words else {}
     reader = LatticeFormat(format, encoding, symbols, frame_shift)
-    if beam is None and emit in ("nbest", "expanded-lattice"):  # they hold only what survives
-        beam = WIDE_BEAM
+    if beam is None:  # these two hold only what survives
+        beam = {"nbest": 0, "expanded-lattice": WIDE_BEAM}.get(emit)
     if node_limit is None:
         node_limit = max(SearchOptions.node_limit, nbest if emit == "nbest" else 0)
     rescorer = Rescorer(

@@ -82,6 +82,8 @@ class Rescorer:
     def rescore(self, texts: Iterable[LatticeText | FormatError]) -> Iterator[Rescored | RwlmError]:
         """A result or an error for each lattice, in order."""
         most_links = BATCH_LINKS if self.options.context == "sentence" else 0
+        if self.options.beam == 0:  # then each link is crossed many times more
+            most_links //= 20
         for batch in batches(map(self._read, texts), lambda job: len(job.graph.words), most_links):
             graphs = defaultdict(list)  # headers may give the lattices different weights
             for job in batch:
