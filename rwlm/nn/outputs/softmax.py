@@ -83,7 +83,7 @@ class Softmax:
         kernels.exponentiate(
             team,
             products.as_left(x, kind),
-            self._packed(kind),
+            self._packed(kind, blocks if training else self._blocks),
             bias,
             blocks,
             slots,
@@ -157,9 +157,12 @@ class Softmax:
         blocks[:, FIRST_SLOT] = starts_of(tokens[groups])[:-1]
         return blocks, groups.searchsorted(np.arange(len(tokens))).astype(np.int32).repeat(tokens)
 
-    def _packed(self, kind: Kind) -> Packed:
+    def _packed(self, kind: Kind, blocks: Indices) -> Packed:
+        """Only `blocks` are sure to be filled. A small batch in training needs few of them."""
         if ("blocks", kind) not in self.weight.derived:
             packed = empty_panels(kind.right, self._panels * LANES, self.weight.shape[1])
-            kernels.pack_blocks(leader(), self.weight.value, self._blocks, packed)
+            kernels.pack_blocks(leader(), self.weight.value, blocks, packed)
+            if len(blocks) < len(self._blocks):
+                return packed
             self.weight.derived["blocks", kind] = packed
         return self.weight.derived["blocks", kind]
