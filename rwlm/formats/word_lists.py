@@ -101,7 +101,7 @@ def read_classes(
 
 def _classes(path: PathLike, rows: Rows, format: str) -> dict[str, str]:
     layout, parse = _FORMATS[format]
-    classes, line_of = {}, {}
+    classes, line_of = {}, dict[str, int]()
     for number, fields in rows:
         if (entry := parse(fields)) is None:
             raise FormatError(

@@ -146,7 +146,7 @@ def read_network(path: PathLike, layout: Layout, with_velocities: bool = False) 
     size = Path(path).stat().st_size
     if (real := layout.sizes().get(size)) is None:
         raise _wrong_size(path, layout, size)
-    network, velocities = layout.network(), {}
+    network, velocities = layout.network(), dict[str, Floats]()
     with open(path, "rb") as file, np.errstate(over="ignore", invalid="ignore"):
         header = Header._make((*_HEADERS[real].unpack(file.read(_HEADERS[real].size)), real))
         if header.epochs < 0 or not 0 <= header.learning_rate < math.inf:

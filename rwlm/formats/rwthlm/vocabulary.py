@@ -50,12 +50,12 @@ def in_internal_order(labels: dict[str, int]) -> tuple[list[str], tuple[int, ...
     """The words by the size of their class, its label and their given order, and the sizes."""
     sizes = Counter(labels.values())
     words = sorted(labels, key=lambda word: (sizes[labels[word]], labels[word]))
-    return words, tuple(sizes[label] for label, _ in groupby(words, labels.get))
+    return words, tuple(sizes[label] for label, _ in groupby(words, labels.__getitem__))
 
 
 def read_vocabulary(path: PathLike, boundary: str, encoding: str | None = None) -> list[Words]:
     """The file's meaning and, if it has a blank line, what rwthlm made of it: one more word."""
-    labels, line_of, unlabelled, blank_line = {}, {}, [], 0
+    labels, line_of, unlabelled, blank_line = {}, dict[str, int](), [], 0
     for number, fields in read_fields(path, encoding):
         if not fields:
             if blank_line:

@@ -50,7 +50,7 @@ class Learner:
         self._optimiser = _PartialMomentum(network.parameters, momentum, moving)
         self.velocities = {name: self._optimiser.state[f"{name}.velocity"] for name in moving}
         for name, velocity in velocities.items():
-            self.velocities[name].flat = velocity
+            self.velocities[name][...] = velocity
 
     def batches(self, text: Sequences, epoch: int) -> Iterator[Sequences]:
         if not self.settings.no_shuffling:

@@ -73,7 +73,7 @@ def _open(settings: Settings, training: bool) -> tuple[Layout, Contents | None]:
         )
     if doubt:
         _log.warning(f"{doubt} It is read as rwthlm read it.")
-    for target in filter(None, [is_new and settings.vocab, settings.remap]):
+    for target in filter(None, [settings.vocab if is_new else None, settings.remap]):
         write_vocabulary(target, layout.words)
     return layout, stored
 

@@ -60,7 +60,7 @@ def words_of(path: str, settings: Settings) -> Words:
 def read_sequences(path: str, words: Words, settings: Settings) -> Sequences:
     ids = {word: index for index, word in enumerate(words.words)}
     unknown = ids.get(settings.map_unk, NO_WORD) if settings.unk else NO_WORD
-    longest = settings.sequence_length - 1 + settings.debug_no_sb
+    longest = longest_line = 0
     stream, lengths = array("i", [ids[settings.map_sb]]), array("q")
     for number, sentence in _sentences(path, settings):
         if not settings.debug_no_sb:
@@ -74,15 +74,18 @@ def read_sequences(path: str, words: Words, settings: Settings) -> Sequences:
                     "pass --unk." if settings.map_unk in ids else "train with it in the vocabulary."
                 ),
             )
-        if settings.word_wrapping == "verbatim" and len(encoded) > longest:
-            raise FormatError(
-                f"{path}:{number}: the sentence is too long for --word-wrapping verbatim",
-                hint=f"It needs --sequence-length {len(encoded) + 1} or more.",
-            )
+        if len(encoded) > longest:
+            longest, longest_line = len(encoded), number
         stream.extend(encoded)
         lengths.append(len(encoded))
     if len(stream) == 1:
         raise FormatError(f"{path}: has no sentences")
+    needed = longest + (not settings.debug_no_sb)
+    if settings.word_wrapping == "verbatim" and needed > settings.sequence_length:
+        raise FormatError(
+            f"{path}:{longest_line}: the sentence is too long for --word-wrapping verbatim",
+            hint=f"The text needs --sequence-length {needed} or more.",
+        )
     if blank := number - len(lengths):
         logging.getLogger("rwlm").warning(
             f"{path}: skipped {blank:,} blank lines, in each of which rwthlm repeated a word"
