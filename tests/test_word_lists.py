@@ -78,6 +78,7 @@ def test_theanolm_sample(shared):
         ("a 1\nb 2\nc x\nd 3\n", ":3: expected WORD CLASS"),
         ("CITY 0.5 york\nCITY 0.5 new york\n", ":2: expected CLASS"),
         ("a\nb\n", ":1: expected"),
+        ("a 1.0\nb 2.0\n", ":1: expected WORD CLASS"),
     ],
 )
 def test_doubtful_class_files(file, text, message):

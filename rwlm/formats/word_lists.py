@@ -74,10 +74,9 @@ def read_classes(
     if format is not None:
         return _classes(path, rows, format)
     fits = {name: sum(bool(_FORMATS[name][1](row)) for _, row in rows) for name in _FORMATS}
-    # SRILM's format fits any two columns, so mostly numbers in the last one speak against it.
-    doubtful = 2 * sum(bool(INTEGER.fullmatch(row[-1])) for _, row in rows) > len(rows)
-    if doubtful and 2 * max(fits["word-class"], fits["brown"]) > len(rows):
-        fits["srilm"] *= all(len(row) == 3 for _, row in rows)
+    # SRILM's format fits any two columns, so mostly numbers in the second speak against it.
+    if 2 * sum(len(row) == 2 and bool(_NUMBER.fullmatch(row[1])) for _, row in rows) > len(rows):
+        fits["srilm"] = 0
     readings, errors = {}, []
     for name in (name for name in fits if fits[name] == max(fits.values())):
         try:
@@ -102,18 +101,18 @@ def read_classes(
 def _classes(path: PathLike, rows: Rows, format: str) -> dict[str, str]:
     layout, parse = _FORMATS[format]
     classes, line_of = {}, dict[str, int]()
+    otherwise = f"If this is not a {format} file, name its format with --class-format."
     for number, fields in rows:
         if (entry := parse(fields)) is None:
             raise FormatError(
                 f"{path}:{number}: expected {layout}, not {_shown(fields)}",
-                hint="Give one word and its class on each line. If this is not a "
-                f"{format} file, name its format with --class-format.",
+                hint=f"Give one word and its class on each line. {otherwise}",
             )
         word, label = entry
         if word in classes:
             raise FormatError(
                 f"{path}:{number}: {word!r} already has a class on line {line_of[word]}",
-                hint="Each word belongs to one class; remove one of the two lines.",
+                hint=f"Each word belongs to one class; remove one of the two lines. {otherwise}",
             )
         classes[word], line_of[word] = label, number
     return classes
