@@ -218,7 +218,7 @@ def test_bad_slf(read, text, message):
         ("u7 \n", "u7 is empty"),
         (COMPACT[: COMPACT.index("2\t0.5")], "u7: no path leads"),
         (COMPACT.replace("1\t2\t2", "1\t2\t3"), ":4: lattice u7: word 3 is not in the symbol"),
-        (COMPACT.replace("1\t2\t2", "1\t2\tfox"), ":4: 'fox' is not a number"),
+        (COMPACT.replace("1\t2\t2", "1\t2\tfox"), r":4: 'fox' is not a number \(in lattice u7"),
         (COMPACT.replace("1\t2\t2", "1\t2"), ":4: .* is not an arc"),
         (COMPACT.replace("u7 \n", ""), ":1: the lattice has no key"),
         (COMPACT.replace("5\t1\t0", "2\t1\t0"), "cycle"),

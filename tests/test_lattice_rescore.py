@@ -107,3 +107,11 @@ def test_the_first_pass_of_a_real_decoder_in_each_format(shared, tmp_path):
     references = read_transcripts(asr / "dev/ref.txt")
     pairs = [(references[name], words) for name, *words in map(str.split, outputs[0])]
     assert sum(Levenshtein.distance(*pair) for pair in pairs) == 183  # as the data's notes state
+
+
+def test_an_old_lm_that_cannot_have_been_the_decoders(tmp_path, caplog):
+    write_arpa(tmp_path / "closed", unigram_entries({"a": 0.5, "</s>": 0.5}))
+    (tmp_path / "u.slf").write_text(slf_text([Link(0, 1, "a", -9, -1), Link(0, 1, "b", -99, -1)]))
+    with pytest.raises(RwlmError):
+        run("lm u.slf --arpa closed")
+    assert "--arpa cannot score 'b'" in caplog.text

@@ -1,3 +1,4 @@
+import re
 from dataclasses import asdict
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from rwlm.formats.arpa import read_arpa
 from rwlm.formats.lattice.files import LatticeFormat
 from rwlm.formats.lattice.sources import LatticeText
+from rwlm.lm.scoring import encode_sentences, score_tokens, sentence_totals
 from rwlm.tasks.lattice import graph, histories, search
 from rwlm.tasks.lattice.rescoring import Rescorer, SearchOptions
 from rwlm.tasks.weights import Weights
@@ -18,6 +20,7 @@ from tests.lattice_samples import (
     random_links,
     slf_text,
 )
+from tests.networks import random_model
 from tests.ngram_samples import random_entries, write_arpa
 
 NEW, OLD = random_entries(1, order=4), random_entries(2, order=3)
@@ -158,3 +161,18 @@ def test_ties_do_not_slow_a_list_down(models):
     links = [Link(n, n + 1, word, -1.0, -1.0) for n in range(60) for word in "ab"]
     (result,) = rescore(models[0], [slf_text(links)], weights=Weights(neural_weight=0), recombine=1)
     assert len({tuple(path.words) for path in result.nbest(50)}) == 50
+
+
+@pytest.mark.parametrize("context", ["sentence", "stream"])
+def test_a_network_scores_the_best_paths_as_it_scores_text(context):
+    model = random_model("embed:8,lstm:8").language_model("float32")
+    texts = [
+        re.sub("W=([a-d])", lambda m: f"W=w{ord(m[1]) - 95}", slf_text(random_links(n)))
+        for n in range(4)
+    ]
+    weights = Weights(1, 5, neural_weight=1, unknown_penalty=0)
+    paths = [result.best for result in rescore(model, texts, weights=weights, context=context)]
+    tokens, starts = encode_sentences(model, [path.words for path in paths])
+    scores = score_tokens(model, tokens, starts if context == "sentence" else starts[[0, -1]])
+    expected = sentence_totals(scores, starts)
+    assert [path.language for path in paths] == pytest.approx(expected, abs=1e-4)

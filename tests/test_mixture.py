@@ -10,6 +10,8 @@ from rwlm.errors import UsageError
 from rwlm.formats.arpa import read_arpa
 from rwlm.lm.mixture import mix_models
 from rwlm.lm.scoring import encode_sentences, score_sentences, score_tokens
+from rwlm.lm.tokenised import Tokenised
+from rwlm.lm.tokeniser import Tokeniser
 from tests.ngram_samples import random_entries, unigram_entries, word_log_probs, write_arpa
 
 UNIGRAMS = {
@@ -91,3 +93,11 @@ def test_options(paths, options, expected):
         assert result.exit_code == 2 and expected in result.output
     else:
         assert float(result.output) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_member_that_rewrites_words(paths):
+    lower, plain = Tokenised(read_arpa(paths["ab"]), Tokeniser("lower")), read_arpa(paths["acd"])
+    model = mix_models([lower, plain], [1, 1])
+    assert probabilities(model, [*WORDS, "A"]) == pytest.approx([*(AB + ACD) / 2, 0.2], rel=1e-5)
+    with pytest.raises(UsageError, match="cannot be normalised"):
+        mix_models([lower, plain], [1, 1], "log-linear")

@@ -1,6 +1,8 @@
 """The lattice half of the rwthlm front end."""
 
+import contextlib
 import gzip
+import io
 import json
 import math
 import random
@@ -163,6 +165,14 @@ def test_compressed_input_gives_compressed_output(rescore):
     assert gzip.decompress(Path("y.lat.rescored.gz").read_bytes()).decode() == output
 
 
+def test_words_are_byte_strings(tmp_path):
+    (tmp_path / "y").write_bytes(PLAIN.replace("W=b", "W=gr\xfcn").encode("latin-1"))
+    model = read_arpa(write_arpa(tmp_path / "lm", unigram_entries(UNIGRAMS)))
+    with contextlib.redirect_stdout(io.StringIO()):
+        rescore_lattices(model, [tmp_path / "y"], LatticeOptions(1, 0, output="ctm", unk=True))
+    assert (tmp_path / "y.ctm").read_bytes().endswith(b" gr\xfcn\n")
+
+
 def node_by_node(links, times, entries, beam, limit, order):
     """rwthlm's search, literally: the best cost, and the numbers of survivors and of hypotheses."""
     finished = []
@@ -174,7 +184,7 @@ def node_by_node(links, times, entries, beam, limit, order):
         finished.append(node)
 
     visit(0)
-    nodes = sorted(reversed(finished), key=times.__getitem__)
+    nodes = sorted(finished[::-1], key=times.__getitem__)
     at, now, created = {node: [] for node in nodes} | {0: [(0, ())]}, 0, 1
     for node in nodes[:-1]:
         if times[node] > now:

@@ -12,6 +12,8 @@ from rwlm.errors import FormatError
 from rwlm.files import PathLike
 from rwlm.kernels.fields import Bytes, number_words, parse_decimals, split_fields
 
+_BYTES = "surrogateescape"  # rwthlm's words are byte strings, which must pass through
+
 
 class Fields:
     """A block from `read_blocks`, split as `split_words` would. Blank lines are left out.
@@ -23,7 +25,7 @@ class Fields:
 
     def __init__(self, path: PathLike, first_line: int, block: str) -> None:
         self.path = path
-        self.data = bytearray(unicodedata.normalize("NFC", block).encode())
+        self.data = bytearray(unicodedata.normalize("NFC", block).encode(errors=_BYTES))
         self.text: Bytes = np.frombuffer(self.data, np.uint8)
         starts, ends = np.empty((2, len(self.text) // 2 + 1), np.int64)
         line_starts = np.empty(np.count_nonzero(self.text == ord("\n")) + 1, np.int64)
@@ -39,7 +41,7 @@ class Fields:
         return len(self.firsts)
 
     def span(self, start: int, end: int) -> str:
-        return self.data[start:end].decode()
+        return self.data[start:end].decode(errors=_BYTES)
 
     def line(self, line: int) -> str:
         first = self.firsts[line]
@@ -126,4 +128,4 @@ class Lexicon:
     def words(self) -> list[str]:
         offsets = self._offsets[: self._count + 1].tolist()
         spellings = self._spellings[: offsets[-1]].tobytes()
-        return [spellings[start:end].decode() for start, end in pairwise(offsets)]
+        return [spellings[start:end].decode(errors=_BYTES) for start, end in pairwise(offsets)]

@@ -75,7 +75,9 @@ class _Mixture(LanguageModel):
         union, own = self.vocabulary, member.vocabulary
         ids = np.append(member.encode(union.words), np.int32(own.unknown_id))
         ids[union.end_id], ids[union.unknown_id] = own.end_id, own.unknown_id
-        lacking = ids[:-1] == own.unknown_id
+        lacking = np.array([not member.knows(word) for word in union.words])
+        lacking[union.end_id] = False
+        lacking |= ids[:-1] == own.unknown_id
         log_shares = np.zeros(len(ids), np.float32)
         closed = own.unknown_id == NO_WORD
         log_shares[:-1][lacking] = _NEVER if closed else -math.log(lacking.sum())

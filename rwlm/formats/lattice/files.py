@@ -1,5 +1,6 @@
 """Reading and writing the lattices of one format."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,9 @@ from rwlm.formats.lattice.kaldi import cut_archive, kaldi_lines, read_kaldi
 from rwlm.formats.lattice.slf import read_slf, slf_lines
 from rwlm.formats.lattice.slf_table import SlfCutter
 from rwlm.formats.lattice.sources import LatticeText, read_texts
+
+_KALDI_KEY = re.compile(r"(\S{1,200})")
+_SLF_KEY = re.compile(r"\bU(?:TTERANCE)?=\"?([^\s\"]{1,200})")
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,16 @@ class LatticeFormat:
                 yield error
 
     def parse(self, text: LatticeText) -> Lattice:
-        if self.is_kaldi:
-            return read_kaldi(text, self.symbols, self.frame_shift)
-        return read_slf(text, pocketsphinx=self.name == "pocketsphinx")
+        try:
+            if self.is_kaldi:
+                return read_kaldi(text, self.symbols, self.frame_shift)
+            return read_slf(text, pocketsphinx=self.name == "pocketsphinx")
+        except FormatError as error:  # among many in a file, a line number alone says little
+            name = (_KALDI_KEY if self.is_kaldi else _SLF_KEY).search(text.text)
+            message, _, hint = str(error).partition("\n")
+            if name and name[1] != text.file_stem and f"lattice {name[1]}" not in message:
+                raise FormatError(f"{message} (in lattice {name[1]})", hint) from error
+            raise
 
     def lines(self, lattice: Lattice) -> Iterator[str]:
         return kaldi_lines(lattice, self._word_ids) if self.is_kaldi else slf_lines(lattice)

@@ -43,11 +43,13 @@ def lattice_files(paths: Iterable[PathLike]) -> Iterator[PathLike]:
             yield path
 
 
-def read_texts(path: PathLike, encoding: str, cutter: Cutter) -> Iterator[LatticeText]:
+def read_texts(
+    path: PathLike, encoding: str, cutter: Cutter, errors: str = "strict"
+) -> Iterator[LatticeText]:
     """Yield at least one text, and none that is blank."""
     pieces: list[str] = []
     first_line, size, found = 1, 0, False
-    for line, block in read_blocks(path, encoding):
+    for line, block in read_blocks(path, encoding, errors):
         done = 0
         for cut in cutter(block):
             pieces.append(block[done:cut])

@@ -22,6 +22,7 @@ from rwlm.tasks.lattice.graph import Graph, Links, batches, node_waves, split_by
 from rwlm.tasks.lattice.rescored import Rescored
 from rwlm.tasks.lattice.search import Pruning, search
 from rwlm.tasks.weights import Chosen, Weights, settle_weights, unknown_words
+from rwlm.vocabulary import NO_WORD
 
 BEAM = 5.0
 WIDE_BEAM = 10.0  # where no old LM informs the look-ahead
@@ -163,10 +164,17 @@ class Rescorer:
             silent = ~(is_word | closing)[links.in_lattice]
             kept = np.where(silent, (1 - weights.neural_weight) * old, 0)
         else:
+            old_words = ids_in(self.old_lm)
+            if lattice.has_language and (lacking := old_words == NO_WORD).any():
+                # Taking out a score of log 0 would make the word unbeatable.
+                raise lattice.error(
+                    f"--arpa cannot score {lattice.labels[lattice.words[lacking.argmax()]]!r}",
+                    hint="Give the LM that the decoder used, or name that label with --filler.",
+                )
             links, old = split_by_ngrams(
                 lattice,
                 self.old_lm,
-                ids_in(self.old_lm),
+                old_words,
                 scores=fixed + weights.lm_scale * lattice.language,
                 scale=0 if lattice.has_language else weights.lm_scale,
                 beam=_WIDER * pruning.beam,

@@ -65,7 +65,7 @@ class Input(NamedTuple):
 
 
 def read_input(path: str, vocabulary: Vocabulary, options: LatticeOptions) -> Input:
-    (source,) = read_texts(path, "utf-8", lambda block: ())
+    (source,) = read_texts(path, "utf-8", lambda block: (), errors="surrogateescape")
     table = SlfTable(source)
     lattice = _checked(read_graph(source, table, _unquoted, fixed_scores={"a": ""})[0], table)
     if (penalty := lattice.weights.get("word_penalty")) or (

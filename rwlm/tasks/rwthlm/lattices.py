@@ -115,5 +115,5 @@ def _write(report: Report, options: LatticeOptions) -> None:
     else:
         suffix, lines = ".rescored", report.expanded_lattice(options.lm_scale)
     stem = report.path.removesuffix(".gz")
-    with write_text(stem + suffix + report.path[len(stem) :]) as stream:
+    with write_text(stem + suffix + report.path[len(stem) :], errors="surrogateescape") as stream:
         stream.writelines(line + "\n" for line in lines)
