@@ -238,9 +238,10 @@ def test_22_nothing_to_predict(network, wrapping):
     refused("text: has no sentences", PPL, "--word-wrapping", wrapping, "lm-i3-m3")
 
 
-def test_23_a_first_epoch_that_diverges(capsys):
-    refused("diverged in every epoch", TRAIN, "--learning-rate 1e30 --max-epoch 2 new-i3-m3")
-    assert "epoch 2, learning rate 5e+29" in capsys.readouterr().out
+@pytest.mark.parametrize("rate", [1e30, 20])
+def test_23_a_first_epoch_that_diverges(rate, capsys):
+    refused("diverged in every epoch", TRAIN, "--max-epoch 2 new-i3-m3 --learning-rate", rate)
+    assert f"epoch 2, learning rate {rate / 2:g}" in capsys.readouterr().out
     assert not Path("new-i3-m3").exists()
 
 

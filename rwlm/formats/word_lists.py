@@ -76,7 +76,7 @@ def read_classes(
     fits = {name: sum(bool(_FORMATS[name][1](row)) for _, row in rows) for name in _FORMATS}
     # SRILM's format fits any two columns, so mostly numbers in the second speak against it.
     if 2 * sum(len(row) == 2 and bool(_NUMBER.fullmatch(row[1])) for _, row in rows) > len(rows):
-        fits["srilm"] = 0
+        del fits["srilm"]
     readings, errors = {}, []
     for name in (name for name in fits if fits[name] == max(fits.values())):
         try:

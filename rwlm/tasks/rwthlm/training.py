@@ -48,6 +48,8 @@ def train(
         return Learner(layout, contents.network, contents.velocities, settings)
 
     learner, stalled = learner_from(stored), 0
+    # A first epoch is no base to build on if it ends a thousand times worse than guessing.
+    exploded = 1000 * len(layout.words.words) * (settings.num_oovs + 1)
     if stored:
         header = stored.header
         _warn_of_resuming(stored, settings)
@@ -67,7 +69,7 @@ def train(
         if path.exists():
             with replacing(f"{path}.bk") as backup:
                 shutil.copyfile(path, backup)
-        if result < header.best_perplexity:
+        if result < (header.best_perplexity if path.exists() else exploded):
             header = header._replace(best_perplexity=result)
             write_network(path, layout, header, learner.network, learner.velocities)
             continue
