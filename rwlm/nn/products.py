@@ -53,6 +53,14 @@ def affine(x: Packed, weight: Parameter, bias: Parameter | None, kind: Kind) -> 
     return out
 
 
+def dot_products(x: Floats, y: Floats, kind: Kind) -> Floats:
+    """x @ y.T"""
+    right, out = packing.empty_panels(kind.right, *y.shape), pool.empty((len(x), len(y)))
+    packing.pack_panels(leader(), y, right)
+    multiply(leader(), as_left(x, kind), right, NOTHING, out, False)
+    return out
+
+
 def add_affine_gradients(
     dz: Floats, inputs: list[tuple[Parameter, Floats]], bias: Parameter | None, kind: Kind
 ) -> None:

@@ -13,6 +13,7 @@ from rwlm.files import PathLike
 from rwlm.lm.base import LanguageModel
 from rwlm.lm.scoring import encode_sentences, perplexity, score_tokens, sentence_totals
 from rwlm.lm.tokenised import Tokenised
+from rwlm.tasks.adaptive import Adaptation, AdaptiveScorer
 from rwlm.text import read_numbered_sentences
 
 _PIECE_TOKENS = 2**16
@@ -49,9 +50,14 @@ def score_text(
     encoding: str = "utf-8",
     context: str | None = None,
     shard: slice = slice(0, None, 1),
+    adaptation: Adaptation | None = None,
 ) -> Iterator[ScoredText]:
     """`context` defaults to the model's own."""
-    state = model.start() if (context or model.context) == "stream" else None
+    context = context or model.context
+    state = model.start() if context == "stream" else None
+    adaptive = adaptation and AdaptiveScorer(model, adaptation, context)
+    if adaptive and shard.step > 1:
+        raise UsageError("--shard would hide from adaptive scoring the text that it learns from")
     if state is not None and shard.step > 1:
         raise UsageError("--shard would break up the stream of sentences; add --context sentence")
     numbered = islice(read_numbered_sentences(path, encoding), shard.start, None, shard.step)
@@ -59,7 +65,11 @@ def score_text(
     while piece := _next_piece(numbered):
         lines, sentences = list(piece), list(piece.values())
         tokens, starts = encode_sentences(model, sentences)
-        log_probs = score_tokens(model, tokens, starts if state is None else starts[[0, -1]], state)
+        if adaptive:
+            log_probs = adaptive.score(tokens)
+        else:
+            runs = starts if state is None else starts[[0, -1]]
+            log_probs = score_tokens(model, tokens, runs, state)
         unknown = np.zeros(len(tokens), bool)
         if strangers := {w for w in set(chain.from_iterable(sentences)) if not model.knows(w)}:
             unknown[:] = [word in strangers for words in sentences for word in (*words, end)]

@@ -34,10 +34,12 @@ def add_gradients(
     scale: float,
     noise: Noise = Noise(),  # noqa: B008  (a tuple)
     seed: int = 0,
+    outputs: Floats | None = None,
 ) -> Floats:
     """Add the gradients of -scale * sum(log P(targets)), and return each target's log probability.
 
     `states` (R, state_width) are the initial ones; the first B are advanced in place.
+    `outputs` (N, H), if given, receives the top layer's.
     """
     seeds = iter(range(seed, seed + 2**40, _MASKS + 1))
     dropped = [
@@ -72,6 +74,8 @@ def add_gradients(
         states[: len(batch.finals), columns] = runs[-1].states(batch.finals)
         x = products.drop_out(runs[-1].outputs, *masks[index + 1])
 
+    if outputs is not None:
+        outputs[:] = x
     log_probs, dx = network.output.learn(x, batch.targets, precision.output, scale, next(seeds))
 
     while runs:

@@ -32,6 +32,7 @@ class Recipe:
     max_minutes: float | None
     seed: int
     precision: str
+    teach_unknown: bool  # let words seen once stand in for unknown ones, if the text has none
 
     def rate(self, step: int, progress: float) -> float:
         """The learning rate at a step (from 0), when a share `progress` of the run is done."""
@@ -41,7 +42,7 @@ class Recipe:
 
 
 def choose_recipe(config: Config, tokens: int, words: int) -> Recipe:
-    given = {field.name: getattr(config, field.name) for field in fields(Recipe)}
+    given = {field.name: getattr(config, field.name, None) for field in fields(Recipe)}
     adam = config.optimizer == "adamw"
     chosen: dict[str, Any] = {
         "layers": "embed:256,lstm:256",
@@ -62,6 +63,7 @@ def choose_recipe(config: Config, tokens: int, words: int) -> Recipe:
         "batch_size": 32,
         "epochs": None if config.max_minutes else 4,
         "max_minutes": None,
+        "teach_unknown": not (config.init_from or config.vocab or config.subwords),
     }
     chosen |= {name: value for name, value in given.items() if value is not None}
     chosen.setdefault("input_dropout", chosen["dropout"])

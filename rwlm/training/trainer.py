@@ -17,6 +17,7 @@ from rwlm.training.gradients import Noise, add_gradients
 from rwlm.training.optimisers import OPTIMISERS, gradient_norm
 from rwlm.training.ranks import Ranks
 from rwlm.training.recipe import Recipe
+from rwlm.vocabulary import NO_WORD
 
 _VALIDATION_STREAM_TOKENS = 8000
 
@@ -31,9 +32,8 @@ class Trainer:
         self.ranks = ranks or Ranks()
         own_rows = self.ranks.share(recipe.batch_size)
         shape = recipe.batch_size, recipe.sequence_length
-        self.batches = Batches(
-            corpus, recipe.context, *shape, recipe.seed, model.vocabulary.unknown_id, own_rows
-        )
+        unknown_id = model.vocabulary.unknown_id if recipe.teach_unknown else NO_WORD
+        self.batches = Batches(corpus, recipe.context, *shape, recipe.seed, unknown_id, own_rows)
         optimiser = OPTIMISERS[recipe.optimizer]
         self.optimiser = optimiser(network.parameters, recipe.momentum, recipe.weight_decay)
         rows = own_rows.stop - own_rows.start

@@ -25,6 +25,32 @@ _WORRYING_OOV_RATE = 0.05
     type=click.Choice(["sentence", "stream"]),
     help="Reset the state at each sentence, or carry it on.  [default: as the model was trained]",
 )
+@click.option(
+    "--cache",
+    type=click.IntRange(0, 10**6),
+    default=0,
+    metavar="WORDS",
+    help="Mix in a neural cache of the last so many words, such as 2000.",
+)
+@click.option(
+    "--cache-weight",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.1,
+    help="The cache's share of the probability.",
+)
+@click.option(
+    "--cache-sharpness",
+    type=click.FloatRange(0, 1000),
+    default=12.0,
+    help="How strongly the cache prefers words that followed a like state.",
+)
+@click.option(
+    "--dynamic-rate",
+    type=click.FloatRange(0, 1),
+    default=0.0,
+    metavar="RATE",
+    help="Go on learning from the text already scored (dynamic evaluation), at a rate such as 2e-4.",
+)
 @options.shard
 @options.as_json
 @options.encoding
@@ -38,6 +64,7 @@ def command(
     shard: slice,
     as_json: bool,
     encoding: str,
+    **adapting: Any,
 ) -> None:
     """Measure how well MODEL predicts TEXT.
 
@@ -47,11 +74,13 @@ def command(
     if per_sentence and per_word:
         raise click.UsageError("Pass --per-sentence or --per-word, not both.")
     from rwlm.files import write_text
+    from rwlm.tasks.adaptive import Adaptation
     from rwlm.tasks.perplexity import Totals, score_text
 
+    adaptation = Adaptation(**adapting) if adapting["cache"] or adapting["dynamic_rate"] else None
     totals, log = Totals(), logging.getLogger("rwlm")
     with write_text("-") as out:
-        for scored in score_text(model.open(encoding), text, encoding, context, shard):
+        for scored in score_text(model.open(encoding), text, encoding, context, shard, adaptation):
             totals.add(scored)
             if per_sentence or per_word:
                 for record in scored.by_word() if per_word else scored.by_sentence():
