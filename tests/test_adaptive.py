@@ -11,7 +11,7 @@ from rwlm.lm.scoring import encode_sentences, score_tokens
 from rwlm.tasks.adaptive import SEGMENT_TOKENS, Adaptation, AdaptiveScorer
 from tests.networks import random_model, random_sentences
 
-BOTH = Adaptation(cache=50, cache_weight=0.2, cache_sharpness=5.0, dynamic_rate=0.01)
+BOTH = Adaptation(cache=50, cache_weight=0.2, cache_sharpness=5.0, dynamic_rate=0.5)
 
 
 def test_cache_against_its_definition():
@@ -50,7 +50,7 @@ def test_adapted_probabilities_sum_to_one_and_ignore_later_words(output):
     assert all((row[:place] == scores[0][:place]).all() for row in scores)
 
 
-@pytest.mark.parametrize("options", [["--cache", "100"], ["--dynamic-rate", "0.02"]])
+@pytest.mark.parametrize("options", [["--cache", "100"], ["--dynamic-rate", "0.5"]])
 def test_a_repeated_text_gets_likelier(tmp_path, rwlm_cli, options):
     write_model(tmp_path / "model", random_model("embed:8,lstm:16"))
     (tmp_path / "text").write_text("w3 w9 w4 w12 w7\n" * 400)

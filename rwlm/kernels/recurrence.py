@@ -74,7 +74,7 @@ def _step(
 
 @subkernel
 def _strand_start(parents: Ids, roots: int, levels: Indices, part: int, parts: int) -> int:
-    """Of the steps that start from initial states alone, the nearest to `part` / `parts` of the way."""
+    """Of the steps that begin a strand, the nearest to `part` / `parts` of the way through."""
     if part == 0 or part == parts:
         return part // parts * (len(levels) - 1)
     best, wanted = 0, part * len(parents) // parts

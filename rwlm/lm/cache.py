@@ -21,7 +21,7 @@ class NeuralCache:
         self._words: Ids = np.empty(0, np.int32)
 
     def mixed(self, log_probs: Floats, outputs: Floats, words: Ids) -> Floats:
-        """Mix a model's `log_probs` of `words` with the cache's. It predicted them from `outputs`."""
+        """Mix in the cache, given the `log_probs` of `words` that came from `outputs`."""
         lengths = np.linalg.norm(outputs, axis=1, keepdims=True)
         directions = np.concatenate([self._directions, outputs / np.maximum(lengths, 1e-20)])
         seen, before = np.concatenate([self._words, words]), len(self._words)

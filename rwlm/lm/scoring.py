@@ -45,7 +45,7 @@ def score_tokens(
 
 
 def _runs(firsts: Indices, lengths: Indices) -> tuple[Indices, Indices]:
-    """The positions in runs of these lengths from `firsts` on, and where each run starts among them."""
+    """The positions in runs of these lengths from `firsts` on, and where each run starts."""
     starts = starts_of(lengths)
     return np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths), starts
 

@@ -21,10 +21,10 @@ from rwlm.nn.products import in_turn
 from rwlm.nn.steps import Steps
 from rwlm.training.batches import Batch
 from rwlm.training.gradients import add_gradients
-from rwlm.training.optimisers import AdamW
+from rwlm.training.optimisers import SGD, gradient_norm
 
 SEGMENT_TOKENS = 16  # scored between two updates of dynamic evaluation
-_WARM_UP_SEGMENTS = 50  # until the optimiser knows how large gradients are
+_CLIP = 5.0  # the norm of a gradient: only an unusual segment reaches it
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,7 @@ class AdaptiveScorer:
             output = "classes" if architecture.class_sizes else "full"
             self._learner = Network(replace(architecture, output=output))
             self._learner.parameters.values[:] = inner.network.parameters.values
-            self._optimiser = AdamW(self._learner.parameters, momentum=0.0, weight_decay=0.0)
-            self._segments = 0
+            self._optimiser = SGD(self._learner.parameters, momentum=0.0, weight_decay=0.0)
 
     def score(self, words: Ids) -> Floats:
         """The log probability of each word, and of the sentence ends among them."""
@@ -102,7 +101,7 @@ class AdaptiveScorer:
         return Steps(parents, starts_of(np.ones(len(inputs), np.int64)))
 
     def _learn(self, inputs: Ids, targets: Ids, outputs: Floats) -> Floats:
-        """Score a segment, then take one step of RMSprop on it."""
+        """Score a segment, then take one step of gradient descent on it."""
         known = np.maximum(targets, 0)  # word 0 stands in where a vocabulary has no unknown token
         rows, last = np.zeros(len(inputs), np.int32), np.array([len(inputs) + 1], np.int32)
         batch = Batch(np.maximum(inputs, 0), known, self._steps(inputs), rows, last)
@@ -113,8 +112,6 @@ class AdaptiveScorer:
         log_probs = add_gradients(
             self._learner, batch, states, Precision(kind, kind), 1 / SEGMENT_TOKENS, outputs=outputs
         )
-        self._segments += 1
-        self._optimiser.step(
-            self._adaptation.dynamic_rate * min(1, self._segments / _WARM_UP_SEGMENTS)
-        )
+        norm = gradient_norm(self._learner.parameters)
+        self._optimiser.step(self._adaptation.dynamic_rate, _CLIP / max(norm, _CLIP))
         return np.where(targets == known, log_probs, np.float32(NO_WORD_LOG_PROB))

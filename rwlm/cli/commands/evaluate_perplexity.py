@@ -46,10 +46,10 @@ _WORRYING_OOV_RATE = 0.05
 )
 @click.option(
     "--dynamic-rate",
-    type=click.FloatRange(0, 1),
+    type=click.FloatRange(0, 100),
     default=0.0,
     metavar="RATE",
-    help="Go on learning from the text already scored (dynamic evaluation), at a rate such as 2e-4.",
+    help="Learn from the text already scored (dynamic evaluation), at a rate such as 0.5.",
 )
 @options.shard
 @options.as_json
