@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__all__ = ["Model", "RwlmError", "load", "nn", "set_threads", "train"]
+__all__ = ["Model", "RwlmError", "import_cell", "load", "nn", "set_threads", "train"]
 
 
 def __getattr__(name: str) -> Any:

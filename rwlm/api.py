@@ -9,13 +9,14 @@ from rwlm.arrays import Floats
 from rwlm.config import make_config
 from rwlm.errors import RwlmError, UsageError
 from rwlm.files import PathLike
+from rwlm.formats.frameworks.cells import import_cell
 from rwlm.kernels.threads import set_threads
 from rwlm.lm.base import LanguageModel
 from rwlm.lm.scoring import encode_sentences, score_sentences, score_tokens
 from rwlm.tasks.loading import open_model
 from rwlm.text import split_words, without_markers
 
-__all__ = ["Model", "RwlmError", "load", "set_threads", "train"]
+__all__ = ["Model", "RwlmError", "import_cell", "load", "set_threads", "train"]
 Sentence = str | Sequence[str]  # a line of text, or its words
 
 

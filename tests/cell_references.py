@@ -50,6 +50,14 @@ def gru_before(w, x, states, a, kept=lambda u, a: u):
     return h, [h]
 
 
+def chainer_gru(w, x, states, a):
+    h, started = states
+    r, u, n = (started * w[f"late_{gate}"] for gate in "run")
+    biases = {"gates.bias": np.concatenate([r, u]), "candidate.bias": n}
+    h, _ = gru_before(w | {name: w[name] + late for name, late in biases.items()}, x, [h], a)
+    return h, [h, np.ones_like(h)]
+
+
 augru = partial(gru_before, kept=lambda u, a: 1 - a + a * u)
 augru_code = partial(gru_before, kept=lambda u, a: (1 - a) * u)
 agru = partial(gru_before, kept=lambda u, a: 1 - a)
@@ -83,6 +91,7 @@ def cases(width):
         ),
         "gru": (nn.GRU(width), gru, False),
         "gru-before": (nn.GRUBefore(width), gru_before, False),
+        "chainer-gru": (nn.ChainerGRU(width), chainer_gru, False),
         "augru": (nn.AUGRU(width), augru, False),
         "augru-code": (nn.AUGRUCode(width), augru_code, False),
         "agru": (nn.AGRU(width), agru, False),

@@ -22,10 +22,11 @@ def parse_layers(text: str) -> tuple[int, list[Cell]]:
     (kind, embedding_width, settings), *rest = layers
     if kind != "embed" or settings:
         raise UsageError(f"layers: {text!r} must begin with embed:WIDTH", _EXAMPLE)
-    return embedding_width, [_cell(*layer) for layer in rest]
+    return embedding_width, [parse_cell(*layer) for layer in rest]
 
 
-def _cell(kind: str, width: int, settings: list[str]) -> Cell:
+def parse_cell(kind: str, width: int, settings: list[str]) -> Cell:
+    """`settings` are texts such as "cell-clip=3"."""
     if kind not in Cell.kinds:
         raise UsageError(
             f"layers: {kind!r} is not a kind of layer that can follow the embedding",

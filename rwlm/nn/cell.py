@@ -68,7 +68,9 @@ class Step:
 
     def state(self, name: str, units: int) -> Value:
         """The state that the step before left with `update`, at first zero."""
-        return Value(Place(self.declare("state", name, units), row="previous"), units=units)
+        state = Buffer("state", name, units)  # asking again gives the same state
+        index = self.buffers.index(state) if state in self.buffers else self.declare(*state)
+        return Value(Place(index, row="previous"), units=units)
 
     def update(self, **states: Operand) -> None:
         """Set the states, by name, that the next step starts from."""

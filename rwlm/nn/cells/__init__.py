@@ -2,7 +2,7 @@
 
 from rwlm.nn.cells.attention import AGRU, AUGRU, AUGRUCode
 from rwlm.nn.cells.dense import RNN, Dense
-from rwlm.nn.cells.gru import GRU, GRUBefore
+from rwlm.nn.cells.gru import GRU, ChainerGRU, GRUBefore
 from rwlm.nn.cells.history import History
 from rwlm.nn.cells.lstm import LSTM, PeepholeLSTM
 
@@ -13,6 +13,7 @@ __all__ = [
     "LSTM",
     "RNN",
     "AUGRUCode",
+    "ChainerGRU",
     "Dense",
     "GRUBefore",
     "History",

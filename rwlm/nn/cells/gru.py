@@ -35,7 +35,23 @@ class GRUBefore(GRU):
 
     kind = "gru-before"
 
+    def shift(self, step: Step, gate: str, z: Value) -> Value:
+        """What a gate's activation is applied to."""
+        return z
+
     def gates(self, step: Step, h: Value) -> tuple[Value, Value]:
         r, u = step.linear("gates", 2, self.width, step.x, h, bias=(1, 1))
-        [n] = step.linear("candidate", 1, self.width, step.x, sigmoid(r) * h)
-        return sigmoid(u), tanh(n)
+        r = sigmoid(self.shift(step, "r", r))
+        [n] = step.linear("candidate", 1, self.width, step.x, r * h)
+        return sigmoid(self.shift(step, "u", u)), tanh(self.shift(step, "n", n))
+
+
+@dataclass(frozen=True)
+class ChainerGRU(GRUBefore):
+    """Chainer's stateful link, whose first step skips the recurrent maps, and so their biases."""
+
+    kind = "chainer-gru"
+
+    def shift(self, step: Step, gate: str, z: Value) -> Value:
+        step.update(started=1)
+        return z + step.state("started", self.width) * step.vector(f"late_{gate}", self.width)

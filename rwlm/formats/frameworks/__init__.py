@@ -1,0 +1,1 @@
+"""Models of PyTorch, Chainer, TensorFlow and ONNX. docs/import-export.md describes them."""
