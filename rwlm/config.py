@@ -3,13 +3,12 @@
 import difflib
 import math
 import os
-import tomllib
 from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from rwlm.errors import UsageError
 from rwlm.files import PathLike
-from rwlm.text import UNKNOWN, read_blocks
+from rwlm.text import UNKNOWN, read_toml
 
 
 def _option(kind: Any, text: str, default: Any = None, **limits: float) -> Any:
@@ -93,14 +92,7 @@ def make_config(path: PathLike | None = None, **options: Any) -> Config:
     """The settings in the TOML file at `path`, if any, under the options that are not None."""
     settings = {}
     if path is not None:
-        try:
-            settings = _checked(
-                tomllib.loads("".join(b for _, b in read_blocks(path))), f"{path}: "
-            )
-        except tomllib.TOMLDecodeError as error:
-            raise UsageError(
-                f"{path}: {error}", hint='Write lines such as: output = "full"'
-            ) from error
+        settings = _checked(read_toml(path, UsageError, 'output = "full"'), f"{path}: ")
     config = Config(**settings | _checked(options, ""))
     if not config.train or not config.dev:
         raise UsageError("training needs --train TEXT and --dev TEXT")
@@ -152,6 +144,7 @@ def _value(option: Field[Any], value: Any, where: str) -> Any:
         valid = (
             isinstance(value, kind | int)
             and not isinstance(value, bool)
+            and abs(value) < (2**63 if kind is int else 1e300)
             and limits.get("least", -math.inf) <= value <= limits.get("most", math.inf)
             and limits.get("above", -math.inf) < value < limits.get("below", math.inf)
         )

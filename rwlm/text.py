@@ -1,11 +1,13 @@
 """Reading text: the one rule for lines and words that every reader follows."""
 
+import tomllib
 import unicodedata
 from collections.abc import Iterator
+from typing import Any
 
 from xopen import xopen
 
-from rwlm.errors import FormatError, UsageError
+from rwlm.errors import FormatError, RwlmError, UsageError
 from rwlm.files import PathLike
 
 SENTENCE_START = "<s>"
@@ -69,6 +71,15 @@ def read_lines(
     """Yield each line, blank ones too, without its ending and with its number counted from 1."""
     for first, block in read_blocks(path, encoding, errors):
         yield from enumerate(block[:-1].split("\n"), first)
+
+
+def read_toml(path: PathLike, refusal: type[RwlmError], example: str) -> dict[str, Any]:
+    """`example` is a valid line, for the message."""
+    text = "".join(block for _, block in read_blocks(path))
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:  # also a number or a nesting beyond reason
+        raise refusal(f"{path}: is not TOML: {error}", f"Write lines such as: {example}") from error
 
 
 def split_words(line: str) -> list[str]:

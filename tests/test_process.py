@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -204,3 +205,8 @@ def test_a_job_that_cannot_fit_is_refused_with_the_figure(runs, monkeypatch, lay
     with pytest.raises(RwlmError, match=message):
         runs.train(layers=layers)
     assert not runs.files()
+
+
+def test_warm_up_trains_alone_under_a_launcher(rwlm_cli):
+    result = rwlm_cli("warm-up", "--layers", "embed:16,lstm:16", env={"PMI_SIZE": "4"})
+    assert any(Path(result.stdout.strip()).iterdir())

@@ -105,5 +105,5 @@ def model_from_tensors(
             f"{path}: {error}",
             hint="A cell of your own must be defined before its model is loaded.",
         ) from error
-    except (KeyError, ValueError, TypeError) as error:
+    except (KeyError, ValueError, TypeError, AttributeError) as error:
         raise FormatError(f"{path}: the model is inconsistent: {error}") from error

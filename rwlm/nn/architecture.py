@@ -16,7 +16,7 @@ def parse_layers(text: str) -> tuple[int, list[Cell]]:
     layers = []
     for item in text.split(","):
         kind, width, *settings = (*item.strip().split(":"), "")
-        if not (width.isascii() and width.isdigit() and int(width) > 0):
+        if not (width.isascii() and width.isdigit() and 0 < float(width) < 2**31):
             raise UsageError(f"layers: {item!r} is not KIND:WIDTH with a positive width", _EXAMPLE)
         layers.append((kind, int(width), settings[:-1]))
     (kind, embedding_width, settings), *rest = layers
@@ -53,7 +53,7 @@ def _setting(name: str, text: str, kind: Any) -> Any:
         value = choices[text] if choices else kind(text)
         if isinstance(value, str) or (math.isfinite(value) and (value >= 0 or "bias" in name)):
             return value
-    except (KeyError, ValueError):
+    except (KeyError, ValueError, OverflowError):
         pass
     expected = " or ".join(choices) or f"a {'whole ' * (kind is int)}number that is not negative"
     raise UsageError(f"layers: {name} must be {expected}, not {text!r}")

@@ -6,7 +6,6 @@ In natural logs, higher being better:
 """
 
 import math
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -17,7 +16,7 @@ from rwlm.arrays import Doubles, Flags
 from rwlm.errors import FormatError, UsageError
 from rwlm.files import PathLike
 from rwlm.lm.base import LanguageModel
-from rwlm.text import read_lines
+from rwlm.text import read_toml
 
 MIXES = ("log-linear", "linear")
 # Option names, which are also the keys of a weights file, and the fields that they set.
@@ -49,8 +48,8 @@ class Weights:
         for name, field in _FIELDS.items():
             value = getattr(self, field)
             is_number = isinstance(value, int | float) and not isinstance(value, bool)
-            if field != "mix" and not (is_number and math.isfinite(value)):
-                raise UsageError(f"{name} must be a finite number, not {value!r}")
+            if field != "mix" and not (is_number and abs(value) < 1e30):
+                raise UsageError(f"{name} must be a finite number below 1e30, not {value!r:.40}")
         if self.mix not in MIXES:
             raise UsageError(f"mix must be {' or '.join(MIXES)}, not {self.mix!r}")
         if not 0 <= self.neural_weight <= 1:
@@ -114,12 +113,7 @@ def choose_weights(path: PathLike | None, **options: Any) -> Chosen:
 
 
 def read_weights(path: PathLike) -> Chosen:
-    try:
-        table = tomllib.loads("\n".join(line for _, line in read_lines(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise FormatError(
-            f"{path}: is not TOML: {error}", hint="Write one line such as: lm-scale = 9.5"
-        ) from error
+    table = read_toml(path, FormatError, "lm-scale = 9.5")
     chosen = {}
     for key, value in table.items():
         if (field := _FIELDS.get(key.replace("_", "-"))) is None:

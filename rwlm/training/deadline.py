@@ -2,8 +2,8 @@
 
 import logging
 
-_EXIT_SECONDS = 0.4  # for Python to start and to stop, which no clock inside it sees
-_SAFETY = 1.5
+_EXIT_SECONDS = 0.5  # for Python to start and to stop, which no clock inside it sees
+_SAFETY = 2
 _DISK_BYTES_A_SECOND = 100e6  # assumed until a model has been saved
 
 

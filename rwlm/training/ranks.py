@@ -14,6 +14,7 @@ from rwlm.errors import RwlmError, import_extra
 from rwlm.kernels.threads import usable_cores
 
 Result = TypeVar("Result")
+_SIZES = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
 _PIECE = 2**28  # elements in one message, since MPI before version 4 counts in 32 bits
 
 
@@ -116,11 +117,16 @@ def _pieces(array: NDArray[Any]) -> Iterable[NDArray[Any]]:
     return (array.reshape(-1)[at : at + _PIECE] for at in range(0, array.size, _PIECE))
 
 
+def work_alone() -> None:
+    """Have `world` ignore the launcher, if it has not been called yet."""
+    for name in *_SIZES, "PMIX_RANK":
+        os.environ.pop(name, None)
+
+
 @cache
 def world() -> Ranks:
     """Launchers announce themselves in the environment: MPICH's, Open MPI's, and Slurm's PMIx."""
-    sizes = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
-    sizes += ["SLURM_STEP_NUM_TASKS"] * ("PMIX_RANK" in os.environ)
+    sizes = _SIZES + ["SLURM_STEP_NUM_TASKS"] * ("PMIX_RANK" in os.environ)
     launched = max(int(os.environ.get(name, 1)) for name in sizes)
     if launched == 1:
         return Ranks()

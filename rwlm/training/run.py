@@ -60,7 +60,10 @@ def _take_job(
     def prepare() -> None:
         nonlocal job, ids
         if wanted.count(wanted[0]) < ranks.count:
-            raise UsageError("MPI ranks train one model together: give all the same arguments")
+            raise UsageError(
+                "MPI ranks train one model together, but these were given different arguments",
+                hint="Start separate runs without MPI: as a job array, or with srun --mpi=none.",
+            )
         stack.enter_context(outputs.claimed(config, config_path))
         job = prepare_job(config, outputs.model.parent)
         if job.recipe.batch_size < ranks.count:

@@ -91,11 +91,13 @@ def main():
     for name in options.targets or TARGETS:
         command = [sys.executable, "-m", "tests.fuzz", name, "--here", "--work", str(work)]
         with (log := work / f"{name}.log").open("wb") as output:
-            status = subprocess.call([*command, f"--seconds={options.seconds}"], stderr=output)
+            command.append(f"--seconds={options.seconds}")
+            status = subprocess.call(command, stdout=output, stderr=output)
         summary = re.findall(r"Done \d+ runs.*", log.read_text("latin-1"))
         print(f"{name}: {f'FAILED, see {log}' if status else summary[-1]}", flush=True)
         failures += status != 0
     return min(failures, 1)
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

@@ -182,7 +182,8 @@ def _log_reader(table: SlfTable) -> Callable[[Rows, str], Doubles]:
 
     def log_of(rows: Rows, name: str) -> Doubles:
         if factor:
-            return factor * rows.numbers(name)
+            with np.errstate(over="ignore"):  # an infinite score is dealt with like any other
+                return factor * rows.numbers(name)
         if ((values := rows.numbers(name, 1.0)) < 0).any():
             raise rows.error(values < 0, f"{name}= is negative, but base=0 makes it a probability")
         with np.errstate(divide="ignore"):
