@@ -184,7 +184,8 @@ def node_by_node(links, times, entries, beam, limit, order):
         finished.append(node)
 
     visit(0)
-    nodes = sorted(finished[::-1], key=times.__getitem__)
+    finished.reverse()
+    nodes = sorted(finished, key=times.__getitem__)
     at, now, created = {node: [] for node in nodes} | {0: [(0, ())]}, 0, 1
     for node in nodes[:-1]:
         if times[node] > now:
