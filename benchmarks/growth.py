@@ -95,7 +95,7 @@ ROWS: list[tuple[str, str, int, Callable[[int], Lines] | None, str]] = [
     ("rnnlm", "hypotheses", 5000, transcripts, "rnnlm -rnnlm model -test in -nbest -independent"),
     ("wer", "utterances", 10_000, transcripts, "wer ref{n} in"),
     ("lattice-rescore", "links in one", 2000, lattice, "lattice-rescore model in --format slf"),
-    ("sample", "sentences", 500, None, "sample model --count {n}"),
+    ("sample", "sentences", 500, None, "sample model --count {n} --seed 1"),
     ("vocab", "tokens", 500_000, text, "vocab in"),
     ("classes", "tokens", 200_000, text, "classes in --num-classes 100"),
     (
@@ -103,7 +103,7 @@ ROWS: list[tuple[str, str, int, Callable[[int], Lines] | None, str]] = [
         "tokens",
         20_000,
         text,
-        "rwthlm --vocab lm-i128-m128.vocab --map-sb </s> --unk --ppl in lm-i128-m128",
+        "rwthlm --vocab lm-i128-m128.vocab --unk --ppl in lm-i128-m128",
     ),
     ("plot", "log entries", 1000, log, "plot in.jsonl -o out.png"),
 ]

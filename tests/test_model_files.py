@@ -12,14 +12,19 @@ from hypothesis import strategies as st
 
 import rwlm
 from rwlm.cli import rwlm as commands
+from rwlm.config import Config
 from rwlm.errors import FormatError, UsageError
 from rwlm.formats import model_file
 from rwlm.formats.container import write_container
 from rwlm.formats.model_file import model_to_tensors, read_model, write_model
 from rwlm.formats.training_log import read_history
 from rwlm.tasks.plot import draw, plot
+from rwlm.training import checkpoint
+from tests.conftest import ROOT
 from tests.networks import random_model
 from tests.runs import interrupt
+
+STORED = ROOT / "tests" / "stored"  # written by earlier versions, and never to be written again
 
 
 @pytest.fixture(scope="module")
@@ -122,3 +127,25 @@ def test_plot_draws_what_the_run_reported(runs, tmp_path, monkeypatch):
         plot([shutil.copy(name, "copy")], "curves.png")
     with pytest.raises(UsageError, match="must end in"):
         plot([name], name)
+
+
+@pytest.mark.parametrize("version", range(1, model_file.VERSION + 1))
+def test_a_stored_model_of_each_version_scores_as_it_did(version):
+    """The figures beside it come from the float64 reference in networks.py."""
+    folder = STORED / f"version-{version}"
+    expected = json.loads((folder / "scores.json").read_text())
+    scores = rwlm.load(folder / "m", "float32").score(list(expected))
+    assert scores == pytest.approx(list(expected.values()), abs=1e-4)
+
+
+@pytest.mark.parametrize("version", range(1, checkpoint.VERSION + 1))
+def test_a_stored_checkpoint_of_each_version_resumes(runs, version):
+    """It was written one update before the end of the run that gave the stored model."""
+    folder = shutil.copytree(STORED / f"version-{version}", runs.out, dirs_exist_ok=True)
+    (folder / "m").unlink()
+    stored = checkpoint.Checkpoint(folder / "m.checkpoint")
+    settings = {name: value for name, value in stored.settings.items() if hasattr(Config, name)}
+    figures = runs.train(train=folder / "text", dev=folder / "text", resume=True, **settings)
+    assert runs.events("start")[0]["step"] == stored.progress.step > 0
+    expected = read_model(STORED / f"version-{version}" / "m").notes["dev_perplexity"]
+    assert figures["history"][-1]["dev_perplexity"] == pytest.approx(expected, rel=0.01)
