@@ -116,6 +116,11 @@ def test_lambda_zero_gives_the_first_pass_however_tight_the_beam(models, seed):
     links, weights = random_links(seed), Weights(2, 3, neural_weight=0)
     (result,) = rescore(models[0], [slf_text(links)], weights=weights, beam=1e-6, node_limit=1)
     assert result.best.total == pytest.approx(max(brute_force(links, weights, NEW).values()))
+    (result,) = rescore(
+        models[0], [slf_text(links, language=False)], SLF, weights, models[1], beam=1e-6
+    )
+    expected = brute_force(links, weights, NEW, OLD, has_language=False)
+    assert result.best.total == pytest.approx(max(expected.values()), abs=1e-3)
 
 
 @pytest.mark.parametrize("format", [SLF, KALDI], ids=["slf", "kaldi"])

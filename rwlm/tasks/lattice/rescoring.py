@@ -177,7 +177,8 @@ class Rescorer:
                 old_words,
                 scores=fixed + weights.lm_scale * lattice.language,
                 scale=0 if lattice.has_language else weights.lm_scale,
-                beam=_WIDER * pruning.beam,
+                # The first pass is to be exact, and merging contexts is not.
+                beam=_WIDER * pruning.beam if weights.neural_weight else math.inf,
             )
             kept = (lattice.language[links.in_lattice] - old) * lattice.has_language
         origin = links.in_lattice
