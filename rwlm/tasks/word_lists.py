@@ -1,24 +1,19 @@
 """Making vocabulary files and class files from text."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 
 from rwlm.config import Config
-from rwlm.errors import FormatError
-from rwlm.text import read_sentences
 from rwlm.training.clustering import exchange_classes, frequency_bins
 from rwlm.training.corpus import Corpus
+from rwlm.training.job import read_texts
 from rwlm.training.words import choose_vocabulary
 
 
 def read_corpus(config: Config) -> Corpus:
     """`config.train`, in the ids of the vocabulary that training would choose."""
-    texts = (read_sentences(text, config.encoding) for text in config.train)
-    corpus = Corpus(chain.from_iterable(texts))
-    if not len(corpus):
-        raise FormatError(f"{config.train[0]}: has no sentences")
+    corpus = read_texts(config.train, config)
     corpus.recode(choose_vocabulary(config, corpus))
     return corpus
 

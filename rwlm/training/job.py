@@ -41,8 +41,8 @@ def input_files(config: Config) -> list[str]:
 
 def prepare_job(config: Config, folder: Path) -> Job:
     """`folder` has room for the encoded texts."""
-    dev = _read((config.dev,), config, folder)  # first, as it is the quicker to be found wanting
-    corpus = _read(config.train, config, folder)
+    dev = read_texts((config.dev,), config, folder)  # first, since it is short
+    corpus = read_texts(config.train, config, folder)
     checksums = {"training text": corpus.checksum, "dev text": dev.checksum}
     tokeniser = choose_tokeniser(config, corpus)
     corpus, dev = (in_tokens(text, tokeniser, folder) for text in (corpus, dev))
@@ -56,7 +56,7 @@ def prepare_job(config: Config, folder: Path) -> Job:
     return Job(model, recipe, corpus, dev, settings | asdict(recipe) | {"checksums": checksums})
 
 
-def _read(texts: tuple[str, ...], config: Config, folder: Path) -> Corpus:
+def read_texts(texts: tuple[str, ...], config: Config, folder: Path | None = None) -> Corpus:
     sentences = chain.from_iterable(read_sentences(text, config.encoding) for text in texts)
     corpus = Corpus(sentences, folder)
     if not len(corpus):

@@ -7,18 +7,24 @@ import contextlib
 import gzip
 import io
 import json
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import click
+import numpy as np
+from safetensors.numpy import save_file
 
 from rwlm.cli import rwlm
 from rwlm.config import make_config
 from rwlm.errors import RwlmError
 from rwlm.formats.container import read_container, write_container
+from rwlm.formats.exchange import Source
+from rwlm.formats.frameworks.vocabulary import read_vocabulary as read_framework_words
 from rwlm.formats.model_file import StoredModel, write_model
+from rwlm.formats.rwthlm.names import parse_name
 from rwlm.formats.rwthlm.vocabulary import read_vocabulary
 from rwlm.formats.training_log import read_history
 from rwlm.formats.word_lists import read_classes, read_words
@@ -55,10 +61,25 @@ def with_new_header():
     command("evaluate-perplexity sealed text")
 
 
+def importing(program, name):
+    """Libraries read these frameworks' files, so the input is lines of a name and a shape."""
+
+    def work():
+        rows = re.findall(r"^([\w./]+)((?: [0-9]){0,3})$", Path("IN").read_text("latin-1"), re.M)
+        arrays = {key: np.ones([*map(int, shape.split())], np.float32) for key, shape in rows}
+        arrays = {key: array for key, array in arrays.items() if key not in RESERVED}
+        np.savez(name, **arrays) if name.endswith(".npz") else save_file(arrays, name)
+        command(f"import {name} imported --from {program} --vocab three --overwrite")
+        command("evaluate-perplexity imported text")
+
+    return work
+
+
 def layers():
     parse_layers(Path("IN").read_text("latin-1"))
 
 
+RESERVED = "file", "allow_pickle", "__metadata__"  # by the functions that save arrays
 LINKS = random_links(1, nodes=4)
 SLF = slf_text(LINKS)
 NODE_WORDS = (
@@ -67,6 +88,15 @@ NODE_WORDS = (
 )
 TIMED = "NBestList2.0\n(-9) a ( st: 0.1 et: 0.2 g: -3 a: -4 ) b ( st: 0.2 et: 0.4 g: -1 a: -1 )\n"
 LOG = '{"event": "train", "step": 1, "epoch": 0.5, "seconds": 1, "loss": 2, "learning_rate": 1}\n'
+PYTORCH = (
+    "encoder.weight 3 2\nrnn.weight_ih_l0 8 2\nrnn.weight_hh_l0 8 2\nrnn.bias_ih_l0 8\n"
+    "decoder.weight 3 2\ndecoder.bias 3\n"
+)
+CHAINER = "embed/W 3 2\nl1/upward/W 8 2\nl1/upward/b 8\nl1/lateral/W 8 2\nl2/W 3 2\nl2/b 3\n"
+TENSORFLOW = (
+    "embedding 3 2\nrnn/basic_lstm_cell/kernel 4 8\nrnn/basic_lstm_cell/bias 8\n"
+    "softmax_w 2 3\nsoftmax_b 3\n"
+)
 LISTS, LATTICES = "nbest-rescore model --emit nbest", "lattice-rescore model --lambda 0.5"
 RWTHLM = "rwthlm --vocab lm-i2-m2.vocab"
 
@@ -114,6 +144,18 @@ TARGETS = {
         [kaldi_text(LINKS) + kaldi_text(LINKS, "v")],
     ),
     "kaldi-symbols": Target(f"{LATTICES} archive --format kaldi --words IN", [Path("symbols")]),
+    "import-vocabulary": Target(
+        lambda: read_framework_words(Source("", "IN")), ["a\n<eos>\n", "</s> 1\na 0\n"]
+    ),
+    "import-json": Target(
+        lambda: read_framework_words(Source("", "IN.json")),
+        ['["a", "</s>"]', '{"a": 1, "<eos>": 0}'],
+        ("IN.json",),
+    ),
+    "pytorch": Target(importing("pytorch", "in.safetensors"), [PYTORCH]),
+    "chainer": Target(importing("chainer", "in.npz"), [CHAINER]),
+    "tensorflow": Target(importing("tensorflow", "in.npz"), [TENSORFLOW]),
+    "rwthlm-name": Target(lambda: parse_name(Path("IN").read_text("latin-1")), ["a-2300-L3-m3"]),
     "rwthlm-vocabulary": Target(
         lambda: read_vocabulary("IN", "<sb>"), [Path("lm-i2-m2.vocab"), "a 0\nb 0\n<sb> 1\n"]
     ),
@@ -138,6 +180,7 @@ def prepare():
     Path("header").write_text(json.dumps(header))
     Path("text").write_text("a b\nc z <unk>\n")
     Path("symbols").write_text("".join(f"{word} {n}\n" for n, word in enumerate(SYMBOLS)))
+    Path("three").write_text("a\n</s>\n<unk>\n")
     Path("archive").write_text(kaldi_text(LINKS))
     rows = [{"utt": "u", "rank": n + 1, "text": "a b"[n:], "am": -1.5, "lm": -n} for n in (0, 1)]
     Path("lists").write_text("".join(json.dumps(row) + "\n" for row in rows))
