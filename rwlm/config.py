@@ -65,6 +65,9 @@ class Config:
         float, "Share of the run after which the rate falls linearly to 0.", 0.3, least=0, most=1
     )
     dropout: float | None = _option(float, "On each layer's input and output.", least=0, below=1)
+    dropout_mask: str = _option(
+        ("row", "token"), "One mask for all of a row's steps, or a new one for each token.", "row"
+    )
     input_dropout: float | None = _option(float, "On word vectors, if different.", least=0, below=1)
     weight_drop: float | None = _option(float, "Dropout on recurrent weights.", least=0, below=1)
     word_dropout: float | None = _option(float, "Share of input words blanked.", least=0, below=1)
@@ -81,6 +84,9 @@ class Config:
     precision: str = _option(("fast", "float32"), "'fast' multiplies integers.", "fast")
     threads: int | None = _option(int, "By default the usable cores, up to 16.", least=1)
 
+    init_range: float | None = _option(
+        float, "Draw every weight and bias uniformly within plus or minus this.", above=0
+    )
     init_from: str | None = _option(
         "MODEL", "Adapt this model, and add the text's new words to it."
     )
@@ -98,6 +104,8 @@ def make_config(path: PathLike | None = None, **options: Any) -> Config:
         raise UsageError("training needs --train TEXT and --dev TEXT")
     if config.resume and config.overwrite:
         raise UsageError("--resume and --overwrite contradict each other; pass one")
+    if config.init_range and config.init_from:
+        raise UsageError("--init-range and --init-from contradict each other; pass one")
     if config.classes and config.num_classes:
         raise UsageError("--classes and --num-classes contradict each other; pass one")
     if (config.classes or config.num_classes) and config.output not in (None, "classes"):

@@ -152,7 +152,7 @@ def test_a_large_batch_in_integers_is_close(name):
     gradients = flat_gradients(exact, forward(exact))
     for key, gradient in flat_gradients(fast, forward(fast)).items():
         error, size = np.linalg.norm(gradient - gradients[key]), np.linalg.norm(gradients[key])
-        assert error <= (0.1 if has_corners else 2e-3) * size, key
+        assert error <= (0.1 if has_corners else 0.03 if key in weights else 2e-3) * size, key
 
 
 @pytest.mark.parametrize(

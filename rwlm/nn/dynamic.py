@@ -12,7 +12,7 @@ from rwlm.errors import UsageError
 from rwlm.nn import arguments
 from rwlm.nn.arguments import State
 from rwlm.nn.products import gather, in_turn
-from rwlm.nn.steps import Layout, lay_out
+from rwlm.nn.steps import Layout, lay_out, strand_count
 
 if TYPE_CHECKING:
     from rwlm.nn.rnn_cell import RNNCell
@@ -72,7 +72,7 @@ class Schedule(NamedTuple):
 
 
 def _schedule(lengths: Indices, steps: int, time_major: bool, scored: bool) -> Schedule:
-    layout, rows = lay_out(lengths), len(lengths)
+    layout, rows = lay_out(lengths, strand_count(len(lengths))), len(lengths)
     by_row = (rows, steps), layout.rows * steps + layout.times
     if not time_major:
         return Schedule(layout, *[Padding.of(*by_row)] * 2)
@@ -81,7 +81,8 @@ def _schedule(lengths: Indices, steps: int, time_major: bool, scored: bool) -> S
 
 
 @lru_cache(4)
-def _full_schedule(rows: int, steps: int, time_major: bool, scored: bool) -> Schedule:
+def _full_schedule(strands: int, rows: int, steps: int, time_major: bool, scored: bool) -> Schedule:
+    """`strands` only keeps apart the schedules of different thread counts."""
     return _schedule(np.full(rows, steps), steps, time_major, scored)
 
 
@@ -117,7 +118,7 @@ def dynamic_rnn(
         raise UsageError(f"inputs must have a row, and B * T must be below {_MOST_POSITIONS:,}")
     order = steps, bool(time_major), att_scores is not None
     if sequence_length is None:
-        schedule = _full_schedule(rows, *order)
+        schedule = _full_schedule(strand_count(rows), rows, *order)
     else:
         schedule = _schedule(arguments.lengths(sequence_length, rows, steps), *order)
     initial = cell.state_layout.pack("initial_state", initial_state, rows)
@@ -142,7 +143,7 @@ def run_cell(
     scores = None if att_scores is None else score_padding.remove("att_scores", att_scores, 1)
     x, runs, version = padding.remove("inputs", inputs, cell.input_size), [], cell.version
     for layer, states in zip(cell.layers, initial, strict=True):
-        runs.append(layer.run(x, steps, states, cell.kind, scores))
+        runs.append(layer.run(x, steps, states, cell.precision.layers, scores))
         x = runs[-1].outputs
 
     def backward(d_outputs: ArrayLike | None = None, d_state: State = None) -> Gradients:
@@ -158,7 +159,8 @@ def run_cell(
         dstates, dscores = cell.state_layout.pack("d_state", d_state, len(finals)), []
         with cell.collecting_gradients() as dweights:
             for index in reversed(range(len(runs))):
-                dx, dstates[index], da = runs[index].backward(dx, (finals, dstates[index]))
+                dfinals, kind = (finals, dstates[index]), cell.precision.weight_gradients
+                dx, dstates[index], da = runs[index].backward(dx, dfinals, kind)
                 dscores += [] if da is None else [da]
         datt = score_padding.restore(np.add.reduce(dscores)) if dscores else None
         return Gradients(padding.restore(dx), cell.state_layout.unpack(dstates), datt, dweights)

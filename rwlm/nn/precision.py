@@ -19,13 +19,18 @@ class Precision(NamedTuple):
 FLOAT32 = Precision(Kind.FLOAT32, Kind.FLOAT32)
 
 
-def fastest(network: Network, precision: str) -> Precision:
+def narrowest(precision: str) -> Precision:
     """The narrowest types that `precision` allows and that this CPU gains from."""
     if precision not in ("fast", "float32"):
         raise UsageError(f"precision must be 'fast' or 'float32', not {precision!r}")
     if precision == "float32" or not HAS_INT16_PRODUCTS:
         return FLOAT32
-    architecture = network.architecture
+    least = Kind.INT8 if HAS_INT8_PRODUCTS else Kind.INT16
+    return Precision(Kind.INT16, least, least)
+
+
+def fastest(network: Network, precision: str) -> Precision:
+    """Of those, the ones that this network gains from."""
+    architecture, kinds = network.architecture, narrowest(precision)
     large = architecture.output != "classes" and architecture.words >= _LEAST_INT8_WORDS
-    narrowest = Kind.INT8 if HAS_INT8_PRODUCTS else Kind.INT16
-    return Precision(Kind.INT16, narrowest if large else Kind.INT16, narrowest)
+    return kinds if large else kinds._replace(output=kinds.layers)

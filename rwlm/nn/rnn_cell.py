@@ -11,21 +11,20 @@ from numpy.typing import ArrayLike
 from rwlm.arrays import Floats
 from rwlm.errors import UsageError
 from rwlm.kernels import pool
-from rwlm.kernels.packing import Kind
-from rwlm.kernels.target import HAS_INT16_PRODUCTS
 from rwlm.nn import arguments
 from rwlm.nn.arguments import State, StateLayout
 from rwlm.nn.cell import Cell
 from rwlm.nn.dynamic import Result, one_step, run_cell
 from rwlm.nn.layer import Layer
 from rwlm.nn.parameters import Parameters
+from rwlm.nn.precision import narrowest
 
 
 class RNNCell:
     """`RNNCell(LSTM(64), input_size=10)`, or `RNNCell([GRU(64), GRU(32)], 10)` for a stack.
 
     seed           for the initial weights; by default they differ each time
-    precision      "fast" multiplies 16-bit integers, which suits inputs of similar sizes
+    precision      "fast" multiplies integers, which suits inputs of similar sizes
     own_attention  cells such as AUGRU learn their scores, and take no `att_scores`
     weights        by name, read-only; those of a stack begin with `layer1.`, `layer2.` and so on
     """
@@ -45,9 +44,7 @@ class RNNCell:
             raise UsageError(f"expected a cell such as GRU(36), or a list of them, not {cells!r}")
         if not isinstance(input_size, int | np.integer) or input_size < 1:
             raise UsageError(f"input_size must be a positive whole number, not {input_size!r}")
-        if precision not in ("fast", "float32"):
-            raise UsageError(f"precision must be 'fast' or 'float32', not {precision!r}")
-        self.kind = Kind.INT16 if precision == "fast" and HAS_INT16_PRODUCTS else Kind.FLOAT32
+        self.precision = narrowest(precision)
         self.input_size = self.output_size = int(input_size)
         self.layers: list[Layer] = []
         self._parameters = parameters = Parameters()

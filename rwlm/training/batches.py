@@ -18,7 +18,7 @@ from rwlm.training.corpus import Corpus
 class Batch(NamedTuple):
     """Tokens in step order. The first B state rows are carried over, and the next B are zero.
 
-    rows    (N,)  the row of the batch that each token is in
+    rows    (N,)  the row of the batch that each token is in, or its place: its dropout mask
     finals  (B,)  the state rows to carry on
     """
 
@@ -39,6 +39,7 @@ class Batches:
         seed: int,
         unknown_id: int,
         own_rows: slice = slice(None),
+        mask_by_token: bool = False,
     ) -> None:
         """`own_rows` chooses some of each batch's rows, for a process that shares the work."""
         self._corpus, self._by_sentence, self._seed = corpus, context == "sentence", seed
@@ -50,6 +51,8 @@ class Batches:
         count = len(self._numbers)
         self._layout = lay_out(np.full(count, length), strand_count(count))
         self._rows = self._numbers[self._layout.rows]
+        by_token = self._layout.times + self._rows * length
+        self._masks = by_token.astype(np.int32) if mask_by_token else self._rows
         self._offsets = self._layout.times + self._rows * np.int64(self._stretch)
         self._length, self._epoch = length, -1
         self._unknown_id = unknown_id
@@ -84,4 +87,4 @@ class Batches:
         inputs, targets = tokens[positions - 1], tokens[positions]
         if self._stand_ins is not None:
             inputs, targets = self._ids[inputs], self._ids[targets]
-        return Batch(inputs, targets, Steps(parents, levels), self._rows, finals + count)
+        return Batch(inputs, targets, Steps(parents, levels), self._masks, finals + count)

@@ -18,7 +18,7 @@ _MASKS = 2**20  # seeds lie this far apart, so that the masks of different uses 
 
 
 class Noise(NamedTuple):
-    """Rates of dropout. Each row of a batch keeps one mask through all its steps."""
+    """Rates of dropout. Tokens with equal `Batch.rows` share a mask."""
 
     inputs: float = 0.0
     outputs: float = 0.0

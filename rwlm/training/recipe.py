@@ -23,6 +23,7 @@ class Recipe:
     warmup: int
     decay_from: float
     dropout: float
+    dropout_mask: str
     input_dropout: float
     weight_drop: float
     word_dropout: float

@@ -6,6 +6,7 @@ from rwlm.config import Config
 from rwlm.formats.model_file import StoredModel, read_model
 from rwlm.lm.tokeniser import Tokeniser
 from rwlm.nn.network import Architecture, Network
+from rwlm.nn.parameters import uniform
 from rwlm.training import adapting
 from rwlm.training.corpus import Corpus
 from rwlm.training.footprint import check_memory
@@ -43,6 +44,10 @@ def starting_model(
     check_memory(network, recipe, corpus)
     if old:
         adapting.inherit_weights(network, old.network, corpus, recipe.seed)
+    elif config.init_range:
+        rng, draw = np.random.default_rng(recipe.seed), uniform(config.init_range)
+        for parameter in network.parameters:
+            parameter.value[...] = draw(rng, parameter.shape)
     else:
         network.parameters.initialise(np.random.default_rng(recipe.seed))
         network.output.start_from_unigram(corpus.counts)

@@ -33,7 +33,10 @@ class Trainer:
         own_rows = self.ranks.share(recipe.batch_size)
         shape = recipe.batch_size, recipe.sequence_length
         unknown_id = model.vocabulary.unknown_id if recipe.teach_unknown else NO_WORD
-        self.batches = Batches(corpus, recipe.context, *shape, recipe.seed, unknown_id, own_rows)
+        by_token = recipe.dropout_mask == "token"
+        self.batches = Batches(
+            corpus, recipe.context, *shape, recipe.seed, unknown_id, own_rows, by_token
+        )
         optimiser = OPTIMISERS[recipe.optimizer]
         self.optimiser = optimiser(network.parameters, recipe.momentum, recipe.weight_decay)
         rows = own_rows.stop - own_rows.start
