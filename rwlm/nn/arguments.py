@@ -36,7 +36,7 @@ def floats(name: str, value: ArrayLike, *shape: int | str) -> Floats:
         raise UsageError(
             f"{name} must have shape ({', '.join(map(str, shape))}), not {array.shape}"
         )
-    return np.require(array, np.float32, "CAW")
+    return np.require(array, np.float32, ["C", "ALIGNED", "WRITEABLE"])
 
 
 def lengths(value: ArrayLike, rows: int, steps: int) -> Indices:

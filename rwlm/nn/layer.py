@@ -159,6 +159,10 @@ class Run:
         ]
         for index in plan.starts_at_zero:
             grads[index].fill(0)
+        unused = np.ones(self._roots + len(dy), bool)  # the states that no token starts from
+        unused[self._steps.parents] = False
+        for index in plan.states:
+            grads[index][unused.nonzero()] = 0
         if dstates is not None:
             for index, columns in layer.state_columns.items():
                 grads[index][dstates[0]] = dstates[1][:, columns]

@@ -62,20 +62,19 @@ class Plan:
             for group in self._by_width(phase):
                 seeds = [(value, Value(self._gradient(place))) for place, value in group.items()]
                 results = {self._gradient(place): d for place, d in gradients(seeds).items()}
-                added = {place for place in results if place in written or place.row == "previous"}
-                programs.append(_program(results, next(iter(group)).buffer, added))
+                programs.append(_program(results, next(iter(group)).buffer, written))
                 written |= results.keys()
             phases += (tuple(programs),)
         return compile_equations(phases)
 
     @cached_property
     def starts_at_zero(self) -> set[int]:
-        """The buffers whose gradient the phases add to, or do not write in every block."""
+        """The buffers whose gradient the phases do not write in every block."""
         read = {place[:2] for place in self._read}
-        return set(self.states) | {
+        return {
             index
             for index, buffer in enumerate(self.buffers)
-            if buffer.role in ("linear", "vector", "attention")
+            if buffer.role in ("linear", "vector", "attention", "state")
             and any((index, block) not in read for block in range(buffer.blocks))
         }
 

@@ -106,7 +106,8 @@ def _lstm(tensors: Tensors, match: re.Match[str]) -> Converted:
 def _gru(tensors: Tensors, match: re.Match[str]) -> Converted:
     """GRUCell, and DIEN's cells, which have the same variables."""
     scope, kernel = match.groups()
-    width, weights = tensors.shape(match[0])[1] // 2, {}
+    width = tensors.shape(match[0])[1] // 2
+    weights: dict[str, Floats] = {}
     for name, blocks in ("gates", 2), ("candidate", 1):
         weights |= affine(name, *_linear(tensors, f"{scope}{name}/", kernel, blocks * width, width))
     kind = tensors.setting("kind", "gru-before", "gru-before", "augru", "augru-code", "agru")
