@@ -235,7 +235,8 @@ def test_forms_of_vocabulary(tmp_path, name, text):
         ("<eos> 1\na 2\n", "not the ids 0 to 1"),
         ("<eos>\na b\n", "v:2: cannot use"),
         ("<eos>\n</s>\n", "has both"),
-        ("", "has no </s>"),
+        ("a\n", "has no </s>"),
+        ("", "has no words"),
     ],
 )
 def test_doubtful_vocabularies(tmp_path, text, message):

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 _CACHE_LINE = 64
 _LARGEST_KEPT = 2**28  # bytes
+_MOST_KEPT = 128  # of each size, so that the search stays short for a caller who holds thousands
 
 
 class _Block:
@@ -41,7 +42,7 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]
             break
     else:
         block = _Block(size)
-        blocks.append(block)
+        blocks[:] = [*blocks[-_MOST_KEPT:], block]
     array = np.frombuffer(block.memory, dtype, count)  # the base of all views taken from it
     block.lease = weakref.ref(array)
     return array.reshape(shape)

@@ -15,6 +15,8 @@ _HINT = "Give one word a line in id order, or lines of WORD ID with ids from 0, 
 
 def read_vocabulary(source: Source) -> Vocabulary:
     entries = _from_json(source) if str(source.vocab).endswith(".json") else _from_lines(source)
+    if not entries:
+        raise FormatError(f"{source.vocab}: has no words", _HINT)
     place_of: dict[str, str] = {}
     for place, word in entries:
         if place_of.setdefault(word, place) != place:
