@@ -16,7 +16,8 @@ MPIRUN = shutil.which("mpirun", path=Path(sys.executable).parent) or shutil.whic
 
 def epoch(ranks: int, batch: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        command = [MPIRUN, "-n", ranks, sys.executable, "-m", "rwlm", "train", f"{folder}/model"]
+        command: list[Any] = [MPIRUN, "-n", ranks, sys.executable, "-m", "rwlm", "train"]
+        command += [f"{folder}/model"]
         command += ["--train", treebank("train"), "--dev", treebank("valid"), "--json"]
         command += ["--layers", "embed:256,lstm:256", "--output", "sampled", "--samples", 512]
         command += ["--batch-size", batch, "--epochs", 1, "--threads", 1]

@@ -2,8 +2,9 @@
 
     python -m tests.fuzz [--seconds 600] [--work FOLDER] [TARGET ...]
 
-An input that brings a traceback, a crash or a hang is kept in the work folder, beside a log. Once
-it is fixed, add it to FOUND in tests/test_fuzz.py.
+A work folder in memory, such as /dev/shm/fuzz, is faster. An input that brings a traceback, a crash
+or a hang is kept in the work folder, beside a log. Once it is fixed, add it to FOUND in
+tests/test_fuzz.py.
 """
 
 import argparse
