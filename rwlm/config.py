@@ -57,6 +57,9 @@ class Config:
     learning_rate: float | None = _option(
         float, "Peak rate, for the mean loss of a token.", above=0
     )
+    word_rate_factor: float | None = _option(
+        float, "How many times higher the rate of word vectors is.", above=0
+    )
     momentum: float | None = _option(float, "For AdamW this is beta1.", least=0, below=1)
     weight_decay: float | None = _option(float, "Decoupled, and scaled by the rate.", least=0)
     clip: float = _option(float, "Largest norm of the gradient; 0 for no limit.", 1.0, least=0)

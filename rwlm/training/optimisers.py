@@ -34,7 +34,15 @@ def gradient_norm(parameters: Parameters) -> float:
 class Optimiser(ABC):
     """`state` is all that it remembers: named arrays, which a checkpoint may fill in place."""
 
-    def __init__(self, parameters: Parameters, momentum: float, weight_decay: float) -> None:
+    def __init__(
+        self,
+        parameters: Parameters,
+        momentum: float,
+        weight_decay: float,
+        table_factor: float = 1.0,
+    ) -> None:
+        """`table_factor` multiplies the word tables' rate, but not their weight decay."""
+        self.table_factor = table_factor
         self.parameters, self.momentum, self.weight_decay = parameters, momentum, weight_decay
         # The number of steps so far, and the log of the share that their weight decay leaves
         self.state: dict[str, NDArray[Any]] = {"clock": np.zeros(2)}
@@ -50,7 +58,8 @@ class Optimiser(ABC):
         for parameter in self.parameters:
             clock = steps, decay if len(parameter.shape) == 2 else 0.0
             timing = leader(), parameter.touched, self.state[f"{parameter.name}.clock"], clock
-            self.update(parameter, timing, float(rate), float(factor))
+            own_rate = rate * self.table_factor if parameter.is_table else rate
+            self.update(parameter, timing, float(own_rate), float(factor))
         self.parameters.forget_gradients()
         self.parameters.changed()
 

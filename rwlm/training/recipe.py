@@ -17,6 +17,7 @@ class Recipe:
     context: str
     optimizer: str
     learning_rate: float
+    word_rate_factor: float
     momentum: float
     weight_decay: float
     clip: float
@@ -56,6 +57,7 @@ def choose_recipe(config: Config, tokens: int, words: int) -> Recipe:
         "tie": None,
         "context": "sentence",
         "learning_rate": 0.01 if adam else 10.0,
+        "word_rate_factor": 3.0 if adam else 1.0,
         "momentum": 0.9 if adam else 0.0,
         "weight_decay": 0.1 if adam else 0.0,
         "dropout": 0.1,

@@ -38,7 +38,9 @@ class Trainer:
             corpus, recipe.context, *shape, recipe.seed, unknown_id, own_rows, by_token
         )
         optimiser = OPTIMISERS[recipe.optimizer]
-        self.optimiser = optimiser(network.parameters, recipe.momentum, recipe.weight_decay)
+        self.optimiser = optimiser(
+            network.parameters, recipe.momentum, recipe.weight_decay, recipe.word_rate_factor
+        )
         rows = own_rows.stop - own_rows.start
         self.states = np.zeros((2 * rows, network.state_width), np.float32)
         self.carried = self.states[:rows]  # the rest stay zero
