@@ -74,6 +74,11 @@ class Config:
     input_dropout: float | None = _option(float, "On word vectors, if different.", least=0, below=1)
     weight_drop: float | None = _option(float, "Dropout on recurrent weights.", least=0, below=1)
     word_dropout: float | None = _option(float, "Share of input words blanked.", least=0, below=1)
+    activation_penalty: float | None = _option(
+        float,
+        "On the top layer's mean square output, and half of it on that of its changes.",
+        least=0,
+    )
 
     batch_size: int | None = _option(int, "Rows of text trained on side by side.", least=1)
     sequence_length: int = _option(int, "Words of each row in one update.", 32, least=1)

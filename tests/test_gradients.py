@@ -93,6 +93,21 @@ def test_sampled_loss_against_float64(tie):
     assert_differences(loss_of, weights_of(network), learn(network)[1], tolerance=2e-4)
 
 
+def test_activation_penalty_against_float64():
+    network = random_model("embed:5,lstm:6,lstm:7").network
+
+    def loss_of(weights):
+        total = 0
+        for ids in SENTENCES:
+            y = reference_outputs(weights, [0, *ids[:-1]])
+            total += 30 / 7 * ((y**2).sum() + (np.diff(y, axis=0) ** 2).sum() / 2)
+            total -= reference_log_probs(weights, (), ids).sum()
+        return total
+
+    gradients = learn(network, noise=Noise(activation_penalty=30))[1]
+    assert_differences(loss_of, weights_of(network), gradients)
+
+
 def test_words_are_drawn_as_often_as_their_correction_assumes():
     output = random_model("embed:2", 40, "sampled").network.output
     output.choose_negatives(1000 // np.arange(1, 41) ** 2, 12)

@@ -96,15 +96,18 @@ def _scale_of(size: Any, values: NDArray[Any]) -> Any:
 
 
 @subkernel
-def _row_scale(source: Floats, row: int, values: NDArray[Any]) -> float:
-    if per_word(values) == 1:
-        return np.float32(1)  # type: ignore[return-value]
-    even = odd = filled(0)
-    for column in range(0, source.shape[1], 2 * LANES):
-        even = _measured(even, load(source, (row, column)), values)
-        odd = _measured(odd, load(source, (row, column + LANES)), values)
-    size = lane_sum(even + odd) if per_word(values) == 2 else lane_max(maximum(even, odd))
-    return lane_max(_scale_of(filled(size), values))
+def _find_scales(source: Floats, values: NDArray[Any], scales: Floats) -> None:
+    """One for each row of `source`."""
+    for row in range(len(source) if per_word(values) > 1 else 0):
+        even = odd = filled(0)
+        for column in range(0, source.shape[1], 2 * LANES):
+            even = _measured(even, load(source, (row, column)), values)
+            odd = _measured(odd, load(source, (row, column + LANES)), values)
+        scales[row] = (
+            lane_sum(even + odd) if per_word(values) == 2 else lane_max(maximum(even, odd))
+        )
+    for row in range(0, len(scales), LANES):
+        store(scales, row, _scale_of(load(scales, row), values))
 
 
 @subkernel
@@ -116,22 +119,24 @@ def quantised(x: Any, values: NDArray[Any], key: int, column: int) -> Any:
 
 
 @subkernel
-def pack_row(source: Floats, row: int, out: Packed) -> None:
-    values = out.values
-    scale = _row_scale(source, row, values)
-    out.scales[row] = scale
-    inverse = filled(1) / scale
-    for column in range(0, source.shape[1], LANES):
-        x = load(source, (row, column)) * inverse
-        store(values, (row, column), quantised(x, values, NO_DITHER, column))
+def pack_row_range(source: Floats, first: int, last: int, out: Packed) -> None:
+    """A few rows at a time: they stay in the L1 cache, and need not wait for one another."""
+    values, together = out.values, 1 + 4096 // source.shape[1]
+    for start in range(first, last, together):
+        stop = min(start + together, last)
+        _find_scales(source[start:stop], values, out.scales[start:stop])
+        for row in range(start, stop):
+            inverse = filled(np.float32(1) / out.scales[row])
+            for column in range(0, source.shape[1], LANES):
+                x = load(source, (row, column)) * inverse
+                store(values, (row, column), quantised(x, values, NO_DITHER, column))
 
 
 @kernel
 def pack_rows(team: int, source: Floats, out: Packed) -> None:
     """The rows of `source` as a left operand."""
-    for task in share(team, (len(source) + 7) // 8, 8 * source.shape[1] // 4):
-        for row in range(task * 8, min(task * 8 + 8, len(source))):
-            pack_row(source, row, out)
+    for task in share(team, (len(source) + 31) // 32, 8 * source.shape[1]):
+        pack_row_range(source, task * 32, min(task * 32 + 32, len(source)), out)
 
 
 @kernel
@@ -143,8 +148,8 @@ def pack_panels(team: int, source: Floats, out: Packed) -> None:
     for panel in share(team, (len(source) + LANES - 1) // LANES, 8 * source.shape[1]):
         first = panel * LANES
         lines = min(LANES, len(source) - first)
+        _find_scales(source[first : first + lines], values, out.scales[first : first + lines])
         for lane in range(lines):
-            out.scales[first + lane] = _row_scale(source, first + lane, values)
             store(sums, (lane, 0), filled(0))
         for start in range(0, source.shape[1], square.shape[1]):
             for lane in range(LANES):

@@ -6,7 +6,7 @@ from rwlm.arrays import Floats, Ids, Indices
 from rwlm.kernels.equations import evaluate
 from rwlm.kernels.jit import kernel, subkernel
 from rwlm.kernels.memory import address_of
-from rwlm.kernels.packing import Packed, pack_row, rows_from
+from rwlm.kernels.packing import Packed, pack_row_range, rows_from
 from rwlm.kernels.product import multiply
 from rwlm.kernels.team import ALONE, share, team_size
 
@@ -42,8 +42,8 @@ def _phase(
     for task in share(team, tasks, rows // tasks * product.source.shape[1]):
         start, stop = first + task * rows // tasks, first + (task + 1) * rows // tasks
         evaluate(equations, (table, parents, roots, phase, start, stop))
-        for row in range(start, stop if pack else start):
-            pack_row(product.source, row, product.left)
+        if pack:
+            pack_row_range(product.source, start, stop, product.left)
 
 
 @subkernel

@@ -18,12 +18,13 @@ _MASKS = 2**20  # seeds lie this far apart, so that the masks of different uses 
 
 
 class Noise(NamedTuple):
-    """Rates of dropout. Tokens with equal `Batch.rows` share a mask."""
+    """Rates of dropout, whose masks follow `Batch.rows`, and the weight of a penalty."""
 
     inputs: float = 0.0
     outputs: float = 0.0
     weights: float = 0.0
     words: float = 0.0
+    activation_penalty: float = 0.0
 
 
 def add_gradients(
@@ -80,6 +81,9 @@ def add_gradients(
 
     while runs:
         dy = products.drop_out(dx, *masks.pop())
+        if noise.activation_penalty and len(runs) == len(network.layers):
+            before = batch.steps.parents - np.int32(len(states))
+            _penalise_activations(runs[-1].outputs, before, scale * noise.activation_penalty, dy)
         dx = runs.pop().backward(dy, None, precision.weight_gradients).x
     dx = products.drop_out(dx, *masks.pop())
     products.scatter_add(network.embedding.touch(words), words, dx, word_factors)
@@ -89,6 +93,19 @@ def add_gradients(
         )
         weight.derived.clear()
     return log_probs
+
+
+def _penalise_activations(y: Floats, before: Ids, weight: float, dy: Floats) -> None:
+    """Add to dy the gradient of weight / H * (sum(y^2) + sum((y - y[before])^2) / 2).
+
+    `before` is negative for the tokens that begin a row, which have no second term.
+    """
+    later = np.flatnonzero(before >= 0).astype(np.int32)
+    ends, others = np.r_[later, before[later]], np.r_[before[later], later]
+    factor = np.float32(weight / y.shape[1])
+    own = (2 + np.bincount(ends, minlength=len(y))).astype(np.float32) * factor
+    products.scatter_add(dy, products.in_turn(len(y)), y, own)
+    rows.add_rows(leader(), y, others, np.full(len(ends), -factor), dy, ends)
 
 
 def _distinct_inputs(network: Network, inputs: Ids, noise: Noise) -> tuple[Ids, Ids, int]:

@@ -36,7 +36,7 @@ class Loop:
         self._trainer, self._dev, self._saver, self._report = trainer, dev, saver, report
         self.progress, self._origin = progress, began - progress.seconds
         self._per_epoch = trainer.batches.per_epoch
-        self._steps = self._per_epoch * (trainer.recipe.epochs or math.inf)
+        self._steps = self._per_epoch * trainer.recipe.epochs
         gap = config.validate_every or max(_VALIDATION_TOKENS, 50 * len(dev))
         self._validations = max(
             1, round(self._per_epoch * trainer.batches.tokens / gap)

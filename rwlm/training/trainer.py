@@ -46,7 +46,11 @@ class Trainer:
         self.carried = self.states[:rows]  # the rest stay zero
         self.precision = fastest(network, recipe.precision)
         self.noise = Noise(
-            recipe.input_dropout, recipe.dropout, recipe.weight_drop, recipe.word_dropout
+            recipe.input_dropout,
+            recipe.dropout,
+            recipe.weight_drop,
+            recipe.word_dropout,
+            recipe.activation_penalty,
         )
         if isinstance(network.output, SampledOutput):
             network.output.choose_negatives(corpus.counts, recipe.samples)
