@@ -8,7 +8,7 @@ from typing import Any
 
 from rwlm.errors import UsageError
 from rwlm.files import PathLike
-from rwlm.text import UNKNOWN, read_toml
+from rwlm.text import SENTENCE_END, SENTENCE_START, UNKNOWN, read_toml
 
 
 def _option(kind: Any, text: str, default: Any = None, **limits: float) -> Any:
@@ -100,6 +100,12 @@ class Config:
     )
     resume: bool = _option(bool, "Continue from MODEL's checkpoint.", False)
     overwrite: bool = _option(bool, "Replace an existing MODEL.", False)
+
+    def __post_init__(self) -> None:
+        if self.unknown.split() != [self.unknown] or self.unknown in (SENTENCE_START, SENTENCE_END):
+            raise UsageError(
+                f"unknown must be one word, other than <s> and </s>, not {self.unknown!r}"
+            )
 
 
 def make_config(path: PathLike | None = None, **options: Any) -> Config:

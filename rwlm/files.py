@@ -25,10 +25,8 @@ def protect_inputs(output: PathLike, *inputs: PathLike | None) -> None:
         return
     for path in filter(None, inputs):
         if os.path.exists(path) and (target.samefile(path) or target.parent.samefile(path)):
-            raise UsageError(
-                f"{output}: is also an input, or exists in a folder of inputs",
-                hint="Name another file to write.",
-            )
+            cause = "is" if target.samefile(path) else "exists already, in a folder that is"
+            raise UsageError(f"{output}: {cause} also an input", hint="Name another file to write.")
 
 
 def _unwritable(path: PathLike, error: OSError) -> RwlmError:
@@ -101,6 +99,8 @@ def write_text(path: PathLike, errors: str = "strict") -> Iterator[TextIO]:
             sys.stdout.reconfigure(encoding="utf-8", errors=errors)
         yield sys.stdout
         sys.stdout.flush()
+    elif Path(path).is_dir() or os.fspath(path).endswith("/"):
+        raise UsageError(f"{path}: names a folder", hint="Name a file to write.")
     elif Path(path).exists() and not Path(path).is_file():  # a pipe or a device has no old content
         with open(path, "w", encoding="utf-8", errors=errors) as stream:
             yield stream

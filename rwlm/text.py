@@ -17,6 +17,10 @@ MAX_LINE_CHARACTERS = 2**27  # above text8, a corpus that is one line of 10^8 ch
 _BLOCK_CHARACTERS = 2**18
 
 
+class NotTextError(FormatError):
+    """The file is binary, or in another encoding."""
+
+
 def read_blocks(
     path: PathLike, encoding: str = "utf-8", errors: str = "strict"
 ) -> Iterator[tuple[int, str]]:
@@ -57,8 +61,8 @@ def read_blocks(
         ) from error
 
 
-def _not_text(path: PathLike, encoding: str) -> FormatError:
-    return FormatError(
+def _not_text(path: PathLike, encoding: str) -> NotTextError:
+    return NotTextError(
         f"{path}: is not {encoding} text",
         hint="Name its encoding with --encoding (such as utf-16 or latin-1). "
         "If it is a model or another binary file, check the order of the arguments.",

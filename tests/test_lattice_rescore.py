@@ -75,7 +75,6 @@ def test_nothing_is_overwritten_in_vain(tmp_path):
         "--words words",
         "--format kaldi --words words --mix linear",
         "--context stream --shard 1/2",
-        "--beam nan",
     ],
 )
 def test_bad_usage(options):

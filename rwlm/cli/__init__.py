@@ -14,20 +14,11 @@ from importlib import import_module
 from pathlib import Path
 
 import click
-from click.shell_completion import CompletionItem
 
+from rwlm.cli.values import check_values
 from rwlm.errors import RwlmError
 
 STARTED = time.monotonic()
-
-
-class _Text(click.types.StringParamType):
-    """Most strings name files, which readers check themselves; so the shell offers files."""
-
-    def shell_complete(
-        self, context: click.Context, parameter: click.Parameter, incomplete: str
-    ) -> list[CompletionItem]:
-        return [CompletionItem(incomplete, type="file")]
 
 
 class _Commands(click.Group):
@@ -40,9 +31,8 @@ class _Commands(click.Group):
             return None
         module = "import_" if name == "import" else name.replace("-", "_")
         command = import_module(f"rwlm.cli.commands.{module}").command
-        for parameter in command.params:
-            if parameter.type is click.STRING:
-                parameter.type = _Text()
+        command.short_help = (command.help or "").partition("\n")[0]  # or click cuts it short
+        check_values(command)
         return command
 
 

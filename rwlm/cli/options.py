@@ -30,7 +30,7 @@ output = click.option("-o", "--output", default="-", metavar="PATH", help="Where
 
 def _parse_shard(context: click.Context, parameter: click.Parameter, text: str) -> slice:
     index, _, count = text.partition("/")
-    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count) < 2**31):
         raise click.BadParameter(f"{text!r} is not I/N with I from 1 to N, such as 2/8.")
     return slice(int(index) - 1, None, int(count))
 

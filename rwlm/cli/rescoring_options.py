@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from rwlm.files import protect_inputs
+
 _OPTIONS = [
     click.option(
         "--lm-scale",
@@ -55,6 +57,7 @@ def weight_options(function: Callable[..., None]) -> Callable[..., None]:
     def with_chosen_weights(weights_file: str | None, **options: Any) -> None:
         from rwlm.tasks.weights import choose_weights
 
+        protect_inputs(options["output"], weights_file)
         fields = "lm_scale", "word_penalty", "neural_weight", "mix", "unknown_penalty"
         chosen = choose_weights(weights_file, **{field: options.pop(field) for field in fields})
         function(chosen=chosen, **options)

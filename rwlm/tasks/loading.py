@@ -8,6 +8,7 @@ from rwlm.formats.arpa import NotArpaError, read_arpa
 from rwlm.formats.model_file import is_model_file, read_model
 from rwlm.lm.base import LanguageModel
 from rwlm.lm.mixture import mix_models
+from rwlm.text import NotTextError
 
 
 def open_model(path: PathLike, precision: str = "fast", encoding: str = "utf-8") -> LanguageModel:
@@ -20,6 +21,12 @@ def open_model(path: PathLike, precision: str = "fast", encoding: str = "utf-8")
         raise FormatError(
             f"{path}: is neither an rwlm model nor an ARPA file",
             hint="Check the order of the arguments: the model comes first.",
+        ) from error
+    except NotTextError as error:
+        raise FormatError(
+            f"{path}: is neither an rwlm model nor an ARPA file in {encoding}",
+            hint="Other programs' models need `rwlm import`, and other encodings --encoding. "
+            "An rwlm model cannot be compressed or come from a pipe.",
         ) from error
 
 

@@ -23,7 +23,7 @@ def check_memory(network: Network, recipe: Recipe, corpus: Corpus) -> None:
         hint="Choose narrower --layers, fewer words (--max-words) or a smaller --batch-size.",
         reserved=2 * network.parameters.values.nbytes,
     )
-    logging.getLogger("rwlm").info(f"Training needs about {show_bytes(size)} more memory")
+    logging.getLogger("rwlm").info(f"Training will take about {show_bytes(size)} of memory")
 
 
 def training_bytes(network: Network, recipe: Recipe, corpus: Corpus, ranks: int = 1) -> float:

@@ -52,10 +52,7 @@ class Outputs:
             try:
                 existing = [path for path in (self.model, self.checkpoint) if path.exists()]
                 if existing and not (config.resume or config.overwrite):
-                    raise RwlmError(
-                        f"{existing[0]}: exists already",
-                        hint="Pass --resume to continue its run, or --overwrite to replace it.",
-                    )
+                    raise _exists(existing[0])
                 remove_leftovers(self.model, self.checkpoint)
                 yield
             finally:
@@ -91,6 +88,17 @@ class Outputs:
         header, tensors = read_container(self.model, "model", model_file.VERSION)
         header["notes"]["finished"] = True
         write_container(self.model, "model", header["version"], header, tensors)
+
+
+def _exists(path: Path) -> RwlmError:
+    if model_file.is_model_file(path):
+        hint = "Pass --resume to continue its run, or --overwrite to replace it."
+        return RwlmError(f"{path}: exists already", hint)
+    return RwlmError(  # most likely a text, with MODEL left out
+        f"{path}: exists already, and is not an rwlm model",
+        hint="MODEL is the file to write, and each text needs a --train of its own. "
+        "--overwrite would replace this file.",
+    )
 
 
 def _require_same(path: Path, before: dict[str, Any], now: dict[str, Any]) -> None:

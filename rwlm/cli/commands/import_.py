@@ -57,6 +57,8 @@ def command(file: str, model: str, program: str, overwrite: bool, **described: A
     from rwlm.formats.exchange import Destination, Source
     from rwlm.formats.model_file import write_model
 
+    if model == "-":
+        raise click.UsageError("A model is not written to stdout, so MODEL cannot be -.")
     source = Source(file, **described)
     path = Destination(model, overwrite, (file, source.vocab)).claim()
     stored = resolve_name(READERS[program])(source)

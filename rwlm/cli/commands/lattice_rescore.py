@@ -97,8 +97,6 @@ def command(
     """
     if (format == "kaldi") != (words is not None):
         raise UsageError("--format kaldi and --words FILE, its symbol table, need each other")
-    if not (beam or 0) >= 0 or not frame_shift > 0:
-        raise UsageError("--beam and --frame-shift must be numbers")
     if search["context"] == "stream" and shard.step > 1:
         raise UsageError("--context stream needs every lattice, so it cannot be used with --shard")
 
