@@ -14,7 +14,7 @@ from rwlm.kernels.threads import set_threads
 from rwlm.lm.base import LanguageModel
 from rwlm.lm.scoring import encode_sentences, score_sentences, score_tokens
 from rwlm.tasks.loading import open_model
-from rwlm.text import split_words, without_markers
+from rwlm.text import sentence_words
 
 __all__ = ["Model", "RwlmError", "import_cell", "load", "set_threads", "train"]
 Sentence = str | Sequence[str]  # a line of text, or its words
@@ -39,8 +39,7 @@ class Model:
 def _words_of(sentences: Iterable[Sentence]) -> list[list[str]]:
     if isinstance(sentences, str):
         raise UsageError("expected a list of sentences", hint="For one, pass [sentence].")
-    lines = (line.rstrip("\r\n") if isinstance(line, str) else " ".join(line) for line in sentences)
-    return [without_markers(split_words(line)) for line in lines]
+    return [sentence_words(each if isinstance(each, str) else " ".join(each)) for each in sentences]
 
 
 def load(path: PathLike, precision: str = "fast") -> Model:

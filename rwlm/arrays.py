@@ -20,3 +20,9 @@ def starts_of(lengths: NDArray[np.integer] | list[int]) -> Indices:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
+
+
+def positions_in_runs(firsts: Indices, lengths: Indices) -> Indices:
+    """firsts[b], firsts[b] + 1 and so on, lengths[b] of them, for each b in turn."""
+    starts = starts_of(lengths)
+    return np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths)

@@ -11,6 +11,7 @@ class RwlmError(Exception):
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(f"{message}\n{hint}" if hint else message)
+        self.message, self.hint = message, hint
 
 
 class FormatError(RwlmError):

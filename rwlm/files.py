@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Naming files, and writing them so that a crash or a full disk never leaves half of one."""
 
 import io
 import os
@@ -6,27 +6,55 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO, TypeAlias
 
 from xopen import xopen
 
-from rwlm.errors import RwlmError, UsageError
+from rwlm.errors import FormatError, RwlmError, UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+
+
+def visible_files(folder: PathLike) -> list[Path]:
+    return [file for file in Path(folder).iterdir() if not file.name.startswith(".")]
+
+
+def bare_name(path: PathLike, extensions: Collection[str]) -> str:
+    """Without these or any compression's, and no others: ids such as sw2001.A have dots too."""
+    path = Path(path)
+    while path.suffix.lower() in (*COMPRESSIONS, *extensions):
+        path = Path(path.stem)
+    return path.name
+
+
+def unreadable(path: PathLike, error: OSError) -> FormatError:
+    return FormatError(f"{path}: cannot be read: {error.strerror}")
 
 
 def protect_inputs(output: PathLike, *inputs: PathLike | None) -> None:
     """Refuse an output that would replace an input, or a file in a folder of inputs."""
-    target = Path(output).resolve()
-    if output == "-" or not target.is_file():
+    if output == "-" or is_special(output):
         return
-    for path in filter(None, inputs):
-        if os.path.exists(path) and (target.samefile(path) or target.parent.samefile(path)):
-            cause = "is" if target.samefile(path) else "exists already, in a folder that is"
-            raise UsageError(f"{output}: {cause} also an input", hint="Name another file to write.")
+    target = Path(output).resolve()
+    for path in ("/dev/stdin" if path == "-" else path for path in inputs if path):
+        both_exist = target.exists() and os.path.exists(path)
+        if target.samefile(path) if both_exist else Path(path).resolve() == target:
+            cause = "is"
+        elif both_exist and target.parent.samefile(path):
+            cause = "exists already, in a folder that is"
+        else:
+            continue
+        raise UsageError(f"{output}: {cause} also an input", hint="Name another file to write.")
+
+
+def is_special(path: PathLike) -> bool:
+    """A pipe, a device or a folder."""
+    return os.path.exists(path) and not os.path.isfile(path)
 
 
 def _unwritable(path: PathLike, error: OSError) -> RwlmError:
@@ -72,6 +100,8 @@ def remove_leftovers(*paths: PathLike) -> None:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Give a temporary path to write, which takes the place of `path` if the block succeeds."""
+    if is_special(path):  # renaming would put a file in the place of /dev/null, say
+        raise RwlmError(f"{path}: cannot be written: it is not a plain file", "Name a file.")
     target = Path(path).resolve()  # write through a link, not over it
     # In a folder, so that it can have the target's name, from which libraries choose a format, and
     # so that temporary files of their own go with it.
@@ -101,7 +131,7 @@ def write_text(path: PathLike, errors: str = "strict") -> Iterator[TextIO]:
         sys.stdout.flush()
     elif Path(path).is_dir() or os.fspath(path).endswith("/"):
         raise UsageError(f"{path}: names a folder", hint="Name a file to write.")
-    elif Path(path).exists() and not Path(path).is_file():  # a pipe or a device has no old content
+    elif is_special(path):  # a pipe or a device has no old content
         with open(path, "w", encoding="utf-8", errors=errors) as stream:
             yield stream
     else:
@@ -110,3 +140,18 @@ def write_text(path: PathLike, errors: str = "strict") -> Iterator[TextIO]:
             xopen(temporary, "wt", errors=errors, threads=0) as stream,
         ):
             yield stream
+
+
+@contextmanager
+def new_folder(path: PathLike) -> Iterator[Path]:
+    """Give a temporary folder to fill, which becomes `path` if the block succeeds."""
+    target = Path(path).resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise RwlmError(f"{path}: already exists", hint="Name a new or empty folder with -o.")
+    with writing(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    with scratch_folder(path) as folder:
+        temporary = folder / target.name  # the scratch folder itself is private to its owner
+        temporary.mkdir()
+        yield temporary
+        temporary.replace(target)

@@ -1,5 +1,7 @@
 """Reading text: the one rule for lines and words that every reader follows."""
 
+import math
+import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator
@@ -8,13 +10,14 @@ from typing import Any
 from xopen import xopen
 
 from rwlm.errors import FormatError, RwlmError, UsageError
-from rwlm.files import PathLike
+from rwlm.files import PathLike, unreadable
 
 SENTENCE_START = "<s>"
 SENTENCE_END = "</s>"
 UNKNOWN = "<unk>"
 MAX_LINE_CHARACTERS = 2**27  # above text8, a corpus that is one line of 10^8 characters
 _BLOCK_CHARACTERS = 2**18
+_SPACES = re.compile(r"[\0- ]+")
 
 
 class NotTextError(FormatError):
@@ -54,7 +57,7 @@ def read_blocks(
         raise UsageError(f"--encoding: {encoding!r} is not a text encoding") from error
     except Exception as error:  # each decompressor has error types of its own
         if isinstance(error, OSError) and error.filename:
-            raise FormatError(f"{path}: cannot be read: {error.strerror}") from error
+            raise unreadable(path, error) from error
         raise FormatError(
             f"{path}: the compressed data is cut short or damaged ({error})",
             hint="Copy the file again, and check that its extension matches its compression.",
@@ -75,6 +78,13 @@ def read_lines(
     """Yield each line, blank ones too, without its ending and with its number counted from 1."""
     for first, block in read_blocks(path, encoding, errors):
         yield from enumerate(block[:-1].split("\n"), first)
+
+
+def read_rows(path: PathLike, encoding: str = "utf-8") -> Iterator[tuple[int, list[str]]]:
+    """The number and the fields of each line that is not blank."""
+    for number, line in read_lines(path, encoding):
+        if fields := split_words(line):
+            yield number, fields
 
 
 def read_toml(path: PathLike, refusal: type[RwlmError], example: str) -> dict[str, Any]:
@@ -101,13 +111,33 @@ def without_markers(words: list[str]) -> list[str]:
     return words
 
 
+def sentence_words(text: str) -> list[str]:
+    """The words of a sentence that is given as a string, in which line ends count as spaces."""
+    return without_markers(split_words(text.replace("\n", " ").replace("\r", " ")))
+
+
+def is_one_word(text: str) -> bool:
+    """Whether it can stand as a field in a line."""
+    return bool(text) and not any(space in text for space in " \t\r\n")
+
+
+def as_one_word(text: str) -> str:
+    """For a field in a format that has no quoting."""
+    return _SPACES.sub("_", text)
+
+
+def number_or_nan(value: Any) -> float:
+    try:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
 def read_numbered_sentences(
     path: PathLike, encoding: str = "utf-8"
 ) -> Iterator[tuple[int, list[str]]]:
     """The number and words of each line that is not blank. `<s> </s>` is an empty sentence."""
-    for number, line in read_lines(path, encoding):
-        if words := split_words(line):
-            yield number, without_markers(words)
+    return ((number, without_markers(words)) for number, words in read_rows(path, encoding))
 
 
 def read_sentences(path: PathLike, encoding: str = "utf-8") -> Iterator[list[str]]:

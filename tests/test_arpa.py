@@ -115,7 +115,7 @@ def test_scores_follow_the_back_off_rule(tmp_path, order, unknown):
 
     state, size = model.start(), len(model.vocabulary)
     for token in tokens[:30]:
-        each = model.log_probs(state, np.arange(size), np.zeros(size))
+        each = model.log_probs(state, np.arange(size), np.zeros(size, np.int32))
         assert model.distribution(state)[0] == pytest.approx(each, abs=1e-4)
         state = model.advance(state, token[None])
 

@@ -1,5 +1,6 @@
 """Exported models, run by ONNX Runtime and, where it is installed, by PyTorch."""
 
+import os
 import runpy
 from dataclasses import dataclass
 
@@ -11,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file
 
 from rwlm import nn
-from rwlm.cli import rwlm as command_line
 from rwlm.errors import RwlmError
 from rwlm.formats.model_file import read_model, write_model
+from tests.commands import run
 from tests.networks import random_model
 from tests.test_import import distributions
 
@@ -49,14 +50,13 @@ WORDS = np.array([[0, 5, 22, 1, 0, 7], [0, 9, 9, 3, 14, 2]]).T  # (T, B)
 
 def export(model, path, program, *options):
     write_model(path.with_name("model.rwlm"), model)
-    arguments = ["export", str(path.with_name("model.rwlm")), str(path), "--to", program, *options]
-    command_line(arguments, standalone_mode=False)
+    run("export", path.with_name("model.rwlm"), path, "--to", program, *options)
     return path
 
 
-def assert_same_in_two_parts(model, run):
-    first, state = run(WORDS[:4], np.zeros((2, model.network.state_width), np.float32))
-    log_probs = np.concatenate([first, run(WORDS[4:], state)[0]])
+def assert_same_in_two_parts(model, forward):
+    first, state = forward(WORDS[:4], np.zeros((2, model.network.state_width), np.float32))
+    log_probs = np.concatenate([first, forward(WORDS[4:], state)[0]])
     for row in range(2):
         assert_allclose(log_probs[:, row], distributions(model, WORDS[:, row]), rtol=0, atol=1e-5)
 
@@ -97,7 +97,7 @@ def test_pytorchs_own_layers_come_back(tmp_path, name, layers, output, tie):
         assert {"encoder.weight", "rnn.weight_hh_l1", "decoder.bias"} < load_file(path).keys()
     files = [str(path), str(tmp_path / "back.rwlm"), "--vocab", f"{path}.vocab"]
     chosen = [] if tie else ["--set", "activation=relu"]
-    command_line(["import", *files, "--from", "pytorch", *chosen], standalone_mode=False)
+    run("import", *files, "--from", "pytorch", *chosen)
     back = read_model(tmp_path / "back.rwlm")
     assert_allclose(distributions(back, WORDS[:, 0]), distributions(model, WORDS[:, 0]), atol=1e-5)
 
@@ -130,3 +130,11 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     assert "nn.GRU(3, 2, 1)" in beside.read_text()
     with pytest.raises(RwlmError, match="is also an input"):
         export(model, tmp_path / "model.rwlm", "onnx", "--overwrite")
+
+
+def test_a_pipe_or_a_device_is_not_replaced_by_a_file(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(RwlmError, match="not a plain file"):
+        export(random_model("embed:3,gru:2"), pipe, "onnx")
+    assert pipe.is_fifo()
+    assert {path.name for path in tmp_path.iterdir()} == {"pipe", "model.rwlm"}

@@ -16,11 +16,11 @@ from safetensors.numpy import save_file
 
 import rwlm
 from rwlm import nn
-from rwlm.cli import rwlm as command_line
 from rwlm.errors import RwlmError
 from rwlm.formats.exchange import Source
 from rwlm.formats.frameworks.vocabulary import read_vocabulary
 from rwlm.formats.model_file import read_model
+from tests import commands
 from tests.recorded.record import LENGTHS, WORDS
 
 VOCABULARY = ["<eos>", "<unk>", "café", "b", "1", "d", "e"]
@@ -99,9 +99,7 @@ def run_import(tmp_path):
             np.savez(path := tmp_path / "theirs.npz", **arrays)
         (tmp_path / "words").write_text("\n".join(words), "utf-8")
         files = path, tmp_path / "ours.rwlm", "--vocab", tmp_path / "words"
-        command_line(
-            ["import", "--from", program, *map(str, files), *options], standalone_mode=False
-        )
+        commands.run("import", "--from", program, *files, *options)
         return read_model(tmp_path / "ours.rwlm")
 
     return run

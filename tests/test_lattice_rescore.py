@@ -1,13 +1,12 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 from rapidfuzz.distance import Levenshtein
 
-from rwlm.cli.commands.lattice_rescore import command
 from rwlm.errors import RwlmError, UsageError
 from rwlm.formats.transcripts import read_transcripts
 from rwlm.tasks.weights import Weights
+from tests import commands
 from tests.lattice_samples import SYMBOLS, Link, brute_force, kaldi_text, random_links, slf_text
 from tests.ngram_samples import random_entries, unigram_entries, write_arpa
 
@@ -29,9 +28,7 @@ def files(tmp_path, monkeypatch):
 
 
 def run(line):
-    result = CliRunner().invoke(command, line.split(), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout.splitlines()
+    return commands.run("lattice-rescore", *line.split()).splitlines()
 
 
 @pytest.mark.parametrize("lattices", ["slf", "ark --format kaldi --words words"])
@@ -114,3 +111,9 @@ def test_an_old_lm_that_cannot_have_been_the_decoders(tmp_path, caplog):
     with pytest.raises(RwlmError):
         run("lm u.slf --arpa closed")
     assert "--arpa cannot score 'b'" in caplog.text
+
+
+def test_white_space_within_a_word_adds_no_column_and_no_line(tmp_path):
+    (tmp_path / "u.slf").write_text(slf_text([Link(0, 1, r"new\040york\012city", -9, -1)]))
+    assert run("lm u.slf") == ["u new york city"]
+    assert [line.split()[4:] for line in run("lm u.slf --emit ctm")] == [["new_york_city"]]

@@ -89,7 +89,9 @@ def test_the_tightest_pruning_leaves_a_path_with_its_true_score(models, seed, lo
     links = random_links(seed)
     options = {"beam": 1e-9, "node_limit": 1, "recombine": 1, "look_ahead": look_ahead}
     (result,) = rescore(models[0], [slf_text(links)], **options)
-    taken = [links[n] for n in result.tree.links[result.tree.best_path(result.lattice.order == 7)]]
+    taken = [
+        links[n] for n in result.tree.links[result.tree.best_path(result.lattice.positions[7])]
+    ]
     assert brute_force(taken, WEIGHTS, NEW) == pytest.approx(
         {tuple(result.best.words): result.best.total}, abs=1e-3
     )

@@ -6,12 +6,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rwlm
-from rwlm.cli import rwlm as commands
 from rwlm.config import Config
 from rwlm.errors import FormatError, UsageError
 from rwlm.formats import model_file
@@ -20,6 +18,7 @@ from rwlm.formats.model_file import model_to_tensors, read_model, write_model
 from rwlm.formats.training_log import read_history
 from rwlm.tasks.plot import draw, plot
 from rwlm.training import checkpoint
+from tests.commands import run
 from tests.conftest import ROOT
 from tests.networks import random_model
 from tests.runs import interrupt
@@ -32,10 +31,6 @@ def whole(tmp_path_factory):
     path = tmp_path_factory.mktemp("whole") / "m"
     write_model(path, random_model("embed:2,lstm:2", words=8, output="classes"))
     return path
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
@@ -74,10 +69,10 @@ def test_shapes_are_checked_before_a_kernel_sees_them(whole, tmp_path, change):
 
 def test_info_describes_a_model_and_a_checkpoint(runs):
     interrupt(runs, 40)
-    model = json.loads(invoke("info", runs.out / "m", "--json"))
+    model = json.loads(run("info", runs.out / "m", "--json"))
     assert model["parameters"] == 42 * 16 + 4 * 16 * (16 + 16 + 1) + 42
     assert (model["words"], model["tie"], model["notes"]["finished"]) == (42, True, False)
-    lines = [line.split() for line in invoke("info", runs.out / "m.checkpoint").splitlines()]
+    lines = [line.split() for line in run("info", runs.out / "m.checkpoint").splitlines()]
     assert ["step", "41"] in lines and ["embedding", "42", "x", "16"] in lines
     assert ["parameters", str(model["parameters"])] in lines
     with pytest.raises(FormatError, match="is an rwlm checkpoint, not a model"):
@@ -121,7 +116,7 @@ def test_plot_draws_what_the_run_reported(runs, tmp_path, monkeypatch):
     assert drawn == [[entry["epoch"], entry["dev_perplexity"]] for entry in history]
     monkeypatch.chdir(runs.out)
     with matplotlib.rc_context({"svg.fonttype": "none"}):
-        invoke("plot", name, "-o", "curves.svg")
+        run("plot", name, "-o", "curves.svg")
     assert name in ElementTree.parse("curves.svg").getroot().itertext()
     with pytest.raises(FormatError, match=r"copy\.log\.jsonl: does not exist"):
         plot([shutil.copy(name, "copy")], "curves.png")

@@ -7,9 +7,7 @@ from itertools import count, islice
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from rwlm.cli import rwlm
 from rwlm.errors import FormatError, RwlmError, UsageError
 from rwlm.formats.nbest import FORMATS, read_lists
 from rwlm.formats.nbest.lists import Hypothesis, NBest, OldLm
@@ -20,6 +18,7 @@ from rwlm.tasks.nbest import rescore_lists
 from rwlm.tasks.rnnlm import rnnlm_scores
 from rwlm.tasks.weights import Weights, choose_weights
 from rwlm.vocabulary import Vocabulary
+from tests.commands import run
 from tests.conftest import ROOT
 from tests.ngram_samples import LN10, random_entries, unigram_entries, word_log_probs, write_arpa
 from tests.test_nbest_formats import list_files, save
@@ -27,12 +26,6 @@ from tests.test_nbest_formats import list_files, save
 NEW, OLD = random_entries(1), random_entries(2)
 S, P = 7.0, -0.5
 FIRST_PASS = "--lm-scale", S, "--word-penalty", P
-
-
-def run(*arguments):
-    result = CliRunner().invoke(rwlm, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
 
 
 def log_prob(entries, text):

@@ -1,6 +1,7 @@
 """`rwlm rwthlm` against a float64 reference, and its conversions to and from rwlm's models."""
 
 import math
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -242,3 +243,17 @@ def test_what_cannot_be_exported(layers, message):
     with pytest.raises(RwlmError, match=message):
         export_model(random_model(layers), Destination("lm-i4-m4"))
     assert not Path("lm-i4-m4").exists()
+
+
+def test_a_word_that_rwthlm_would_split_is_not_exported():
+    model = random_model("embed:4,lstm:4")
+    model.vocabulary.words[2] = "\fpage"
+    with pytest.raises(RwlmError, match="would split"):
+        export_model(model, Destination("lm-i4-m4"))
+    assert not Path("lm-i4-m4").exists()
+
+
+def test_the_options_that_export_suggests_can_be_pasted(caplog):
+    with caplog.at_level("INFO", "rwlm"):
+        export_model(random_model("embed:4,lstm:4"), Destination("Tom's lm-i4-m4"))
+    assert shlex.split(caplog.text.partition("and: ")[2])[:2] == ["--vocab", "Tom's lm-i4-m4.vocab"]

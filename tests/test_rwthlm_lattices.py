@@ -259,3 +259,11 @@ def test_results_of_the_real_program(shared, tmp_path, monkeypatch, capsys, case
                 ours = result["input"] + (".ctm" if output == "ctm" else ".rescored")
                 text, scores = words_and_scores(folder / result[output])
                 assert words_and_scores(ours) == (text, pytest.approx(scores, abs=1e-4))
+
+
+def test_a_space_in_a_path_stays_within_its_field(rescore):
+    Path("my x.lat").write_text(PLAIN)
+    rescore(PLAIN, others=["my x.lat"], output="ctm")
+    assert Path("my x.lat.ctm").read_text().startswith("my_x.lat 1 0.000 0.100 a\n")
+    rescore(PLAIN, others=["my x.lat"], output="expanded-lattice")
+    assert "UTTERANCE=my\\040x\n" in Path("my x.lat.rescored").read_text()

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from rwlm.cli import rwlm as command_line
 from rwlm.formats.model_file import write_model
 from rwlm.tasks.sampling import Sampling, sample
+from tests.commands import run
 from tests.networks import random_model, reference_distribution, reference_outputs, weights_of
 
 
@@ -59,12 +59,11 @@ def test_rows_keep_their_own_history_as_others_end():
         assert_frequencies(following, next_word(model, start))
 
 
-def test_the_command(tmp_path, capsys, caplog):
+def test_the_command(tmp_path, caplog):
     write_model(tmp_path / "m.rwlm", random_model("embed:4,augru:5"))
 
     def lines(*options):
-        command_line(["sample", str(tmp_path / "m.rwlm"), *options], standalone_mode=False)
-        return capsys.readouterr().out.splitlines()
+        return run("sample", tmp_path / "m.rwlm", *options).splitlines()
 
     assert lines("--seed", "1") == lines("--seed", "1", "-n", "200")[:10] != lines("--seed", "2")
     assert lines() != lines()

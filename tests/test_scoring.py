@@ -6,10 +6,15 @@ import numpy as np
 import pytest
 
 import rwlm
+from rwlm.errors import UsageError
+from rwlm.formats.arpa import read_arpa
 from rwlm.lm import word_table
 from rwlm.lm.scoring import FOREST_TOKENS, encode_sentences, score_sentences, score_tokens
+from rwlm.lm.tokenised import Tokenised
+from rwlm.lm.tokeniser import Tokeniser
 from rwlm.nn.cell import Cell
 from tests.networks import random_model, random_sentences, reference_log_probs, weights_of
+from tests.ngram_samples import random_entries, write_arpa
 
 OUTPUTS = ["full", "classes", "sampled"]
 PRECISIONS = ["float32", "fast"]
@@ -119,3 +124,31 @@ def test_python_threads_may_share_a_model():
     for caller in callers:
         caller.join()
     assert results == [score_sentences(model, sentences).tolist()] * 4
+
+
+@pytest.mark.parametrize("kind", ["neural", "n-gram", "tokenised"])
+def test_ids_and_states_are_checked_before_a_kernel_sees_them(kind, tmp_path):
+    model = random_model("embed:4,lstm:5").language_model("float32")
+    if kind == "n-gram":
+        model = read_arpa(write_arpa(tmp_path / "lm", random_entries(0)))
+    elif kind == "tokenised":
+        model = Tokenised(model, Tokeniser("lower"))
+    states, beyond = model.start().repeat(2, axis=0), len(model.vocabulary)
+    for method in model.advance, model.log_probs:
+        np.testing.assert_array_equal(method(states, [2, 3]), method(states, np.int32([2, 3])))
+        for words in [2, beyond], [2, -2], [2, 2**32], [2, 3, 2], [2], [2.5, 3], [[2, 3]]:
+            with pytest.raises(UsageError, match="words"):
+                method(states, np.array(words))
+        for others in states[0], states[:, 1:], states.astype(np.float64):
+            with pytest.raises(UsageError, match="states"):
+                method(others, np.int32([2, 3]))
+    for rows in [0, 2], [0, -1], [0]:
+        with pytest.raises(UsageError):
+            model.log_probs(states, np.int32([2, 3]), np.int32(rows))
+    with pytest.raises(UsageError, match="states"):
+        model.distribution(states + 1 if kind == "n-gram" else states[:, 1:])
+
+
+def test_a_line_end_within_a_sentence_is_a_space():
+    model = rwlm.Model(random_model("embed:4,lstm:5").language_model("float32"))
+    assert model.score(["w2\r\nw3\n"]) == model.score(["w2 w3"])

@@ -14,8 +14,9 @@ from rwlm.lm.tokenised import Tokenised
 from rwlm.lm.tokeniser import Tokeniser
 from rwlm.tasks.loading import open_model
 from rwlm.tasks.nbest import rescore_lists
+from tests.commands import run
 from tests.ngram_samples import random_entries, word_log_probs, write_arpa
-from tests.test_nbest import beam, run
+from tests.test_nbest import beam
 
 ENTRIES = random_entries(3)
 # Under the plain rule: words of none to three tokens, one of them unknown.
@@ -135,3 +136,14 @@ def test_rescoring_normalises_but_prints_the_decoders_text(model):
     assert rescored.best == ["A", "--", "b."]
     expected = score_sentences(model.inner, [["a", "b"]])[0]
     assert [scores.neural for scores in rescored.scores] == pytest.approx([expected] * 2)
+
+
+def test_a_sentencepiece_file_may_have_line_ends_among_its_pieces(train, tmp_path):
+    sentencepiece.SentencePieceTrainer.train(
+        input=tmp_path / "text",
+        model_prefix=tmp_path / "own",
+        vocab_size=20,
+        user_defined_symbols=["\n", "\r"],
+        minloglevel=2,
+    )
+    assert train(subwords=tmp_path / "own.model").lm.knows("walking")

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from rwlm.errors import FormatError
 from rwlm.tasks.tuning import centre_of_plateau
 from rwlm.tasks.wer import bootstrap_interval, count_edits, paired_test
+from tests.commands import run
 from tests.ngram_samples import write_arpa
-from tests.test_nbest import NEW, OLD, log_prob, run
+from tests.test_nbest import NEW, OLD, log_prob
 from tests.test_nbest_formats import list_files, save
 
 sentences = st.lists(st.sampled_from(["a", "bb", "c"]), max_size=6).map(tuple)

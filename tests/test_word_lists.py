@@ -1,15 +1,17 @@
 """Vocabulary files, class files and clustering."""
 
 import math
+import subprocess
+import sys
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rwlm.cli.commands import classes, vocab
 from rwlm.config import Config
 from rwlm.errors import FormatError, UsageError
 from rwlm.formats.rwthlm.vocabulary import read_vocabulary
@@ -17,6 +19,8 @@ from rwlm.formats.word_lists import look_like_counts, read_classes, read_words
 from rwlm.training import clustering
 from rwlm.training.corpus import Corpus
 from rwlm.training.words import choose_classes, choose_vocabulary
+from tests.commands import run
+from tests.conftest import ROOT
 
 
 @pytest.fixture
@@ -161,18 +165,24 @@ def test_frequency_bins_are_never_empty():
     assert clustering.frequency_bins(np.array([3, 15, 3, 3, 3]), 3).tolist() == [1, 0, 1, 2, 2]
 
 
-def test_the_commands(file, tmp_path, capsys):
+def test_the_commands(file, tmp_path):
     rng, parts = np.random.default_rng(0), [["the", "a"], ["cat", "dog", "fox"], ["ran", "sat"]]
     text = file("".join(" ".join(map(rng.choice, parts)) + "\n" for _ in range(200)))
-    classes.command.main(
-        [text, "--num-classes", "4", "-o", tmp_path / "out"], standalone_mode=False
-    )
+    run("classes", text, "--num-classes", "4", "-o", tmp_path / "out")
     found = read_classes(tmp_path / "out")
     del found["<unk>"]
     assert groups(found) == set(map(frozenset, [*parts, ["</s>"]]))
 
     text = file("b a b\nc b a\n")
-    vocab.command.main([text, "--counts", "--min-count", "2"], standalone_mode=False)
-    assert capsys.readouterr().out == "b\t3\n</s>\t2\na\t2\n<unk>\t1\n"
+    assert run("vocab", text, "--counts", "--min-count", "2") == "b\t3\n</s>\t2\na\t2\n<unk>\t1\n"
     with pytest.raises(UsageError, match="also an input"):
-        vocab.command.main([text, "-o", text], standalone_mode=False)
+        run("vocab", text, "-o", text)
+
+
+def test_a_file_that_is_the_standard_input_is_not_overwritten(file):
+    text = file("b a b\n")
+    with open(text) as stream:
+        line = [sys.executable, "-m", "rwlm", "vocab", "-", "-o", text]
+        result = subprocess.run(line, stdin=stream, capture_output=True, cwd=ROOT, check=False)
+    assert b"also an input" in result.stderr
+    assert Path(text).read_text() == "b a b\n"

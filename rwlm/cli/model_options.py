@@ -1,14 +1,12 @@
 """The MODEL argument, and the options that make an ensemble or a mixture of it."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 
 from rwlm.cli import options
-
-Command: TypeAlias = Callable[..., None]
+from rwlm.cli.options import Command, with_parameters
 
 
 def _numbers(
@@ -69,10 +67,7 @@ def _with_choice(function: Command, mixing: bool) -> Command:
 
         function(model=ModelChoice(paths, weights, precision, **given), **rest)
 
-    decorated: Command = with_model
-    for parameter in reversed(_ENSEMBLE + _MIXING if mixing else _ENSEMBLE):
-        decorated = parameter(decorated)
-    return decorated
+    return with_parameters(with_model, _ENSEMBLE + _MIXING if mixing else _ENSEMBLE)
 
 
 def model_argument(function: Command) -> Command:

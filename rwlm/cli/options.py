@@ -1,6 +1,18 @@
 """Options that many commands share."""
 
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
 import click
+
+Command: TypeAlias = Callable[..., None]
+
+
+def with_parameters(function: Command, parameters: Sequence[Callable[..., Command]]) -> Command:
+    """As if these decorators stood above `function`, in this order."""
+    for parameter in reversed(parameters):
+        function = parameter(function)
+    return function
 
 
 def _set_threads(context: click.Context, parameter: click.Parameter, count: int | None) -> None:

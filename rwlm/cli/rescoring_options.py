@@ -1,11 +1,11 @@
 """The options with which every rescoring command weighs its scores."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import click
 
+from rwlm.cli.options import Command, with_parameters
 from rwlm.files import protect_inputs
 
 _OPTIONS = [
@@ -50,19 +50,16 @@ _OPTIONS = [
 ]
 
 
-def weight_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Add the options. `function` receives `arpa`, and `chosen` for `settle_weights`."""
+def weight_options(function: Command) -> Command:
+    """For a command with -o. `function` receives `arpa`, and `chosen` for `settle_weights`."""
 
     @functools.wraps(function)
     def with_chosen_weights(weights_file: str | None, **options: Any) -> None:
         from rwlm.tasks.weights import choose_weights
 
-        protect_inputs(options["output"], weights_file)
+        protect_inputs(options["output"], weights_file, options["arpa"])
         fields = "lm_scale", "word_penalty", "neural_weight", "mix", "unknown_penalty"
         chosen = choose_weights(weights_file, **{field: options.pop(field) for field in fields})
         function(chosen=chosen, **options)
 
-    decorated: Callable[..., None] = with_chosen_weights
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return with_parameters(with_chosen_weights, _OPTIONS)

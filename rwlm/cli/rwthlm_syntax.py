@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import click
@@ -49,11 +50,8 @@ class RwthlmCommand(click.Command):
                     raise UsageError(f"{names[0]} is given twice")
                 seen.add(names[0])
                 yield names[0] + equals + value
-                if (
-                    not (equals or options[names[0]].is_flag)
-                    and (after := next(rest, None)) is not None
-                ):
-                    yield after
+                if not (equals or options[names[0]].is_flag):
+                    yield from islice(rest, 1)  # its value, whatever that looks like
 
 
 def _with_status_1(error: Exception) -> None:

@@ -1,11 +1,9 @@
 """What `rwlm vocab` and `rwlm classes` share."""
 
-from collections.abc import Callable
-from typing import Any
-
 import click
 
 from rwlm.cli import options
+from rwlm.cli.options import Command, with_parameters
 from rwlm.text import UNKNOWN
 
 _PARAMETERS = [
@@ -25,8 +23,6 @@ _PARAMETERS = [
 ]
 
 
-def text_and_vocabulary(function: Callable[..., Any]) -> Callable[..., Any]:
+def text_and_vocabulary(function: Command) -> Command:
     """The function gets `output`, and the rest under the names of `Config`."""
-    for parameter in reversed(_PARAMETERS):
-        function = parameter(function)
-    return function
+    return with_parameters(function, _PARAMETERS)

@@ -9,7 +9,8 @@ import numpy as np
 
 from rwlm.errors import FormatError
 from rwlm.files import PathLike
-from rwlm.formats.fields import Fields, Lexicon
+from rwlm.formats.fields import Fields
+from rwlm.formats.lexicon import Lexicon
 from rwlm.kernels.ngram import FIRST_WORD, START
 from rwlm.lm.ngram import MAX_NGRAMS, NgramModel, NgramTrie
 from rwlm.text import SENTENCE_END, SENTENCE_START, UNKNOWN, read_blocks

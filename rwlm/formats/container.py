@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from rwlm.errors import FormatError, RwlmError
-from rwlm.files import PathLike, replacing
+from rwlm.files import PathLike, replacing, unreadable
 from rwlm.memory import require_memory
 
 Tensors: TypeAlias = Mapping[str, NDArray[Any]]
@@ -74,7 +74,7 @@ def _load(
     try:
         recognised = is_container(path)
     except OSError as error:
-        raise FormatError(f"{path}: cannot be read: {error.strerror}") from error
+        raise unreadable(path, error) from error
     if not recognised:
         raise FormatError(
             f"{path}: is not an rwlm {kind}",

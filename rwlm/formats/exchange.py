@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rwlm.errors import UsageError
-from rwlm.files import PathLike
+from rwlm.files import PathLike, protect_inputs
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,6 @@ class Source:
     unknown: str | None = None
     context: str = "sentence"
     settings: Mapping[str, str] = field(default_factory=dict)
-
-    def allow_settings(self, *names: str) -> None:
-        for name in self.settings.keys() - set(names):
-            raise UsageError(
-                f"--set {name} does not apply to {self.path}",
-                hint=f"The settings that do: {', '.join(names) or 'none'}.",
-            )
 
 
 @dataclass(frozen=True)
@@ -43,8 +36,7 @@ class Destination:
     def claim_path(self, path: Path) -> Path:
         if path.is_dir():
             raise UsageError(f"{path}: is a folder", hint="Name a file to write.")
-        if any(path.resolve() == Path(other).resolve() for other in self.inputs):
-            raise UsageError(f"{path}: is also an input", hint="Name another file to write.")
+        protect_inputs(path, *self.inputs)
         if path.is_file() and not self.overwrite:
             raise UsageError(f"{path}: already exists", hint="Pass --overwrite to replace it.")
         return path

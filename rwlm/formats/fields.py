@@ -2,17 +2,15 @@
 
 import math
 import unicodedata
-from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rwlm.arrays import Doubles, Ids, Indices
 from rwlm.errors import FormatError
 from rwlm.files import PathLike
-from rwlm.kernels.fields import Bytes, number_words, parse_decimals, split_fields
-
-_BYTES = "surrogateescape"  # rwthlm's words are byte strings, which must pass through
+from rwlm.formats.lexicon import ANY_BYTES, Lexicon
+from rwlm.kernels.fields import Bytes, parse_decimals, split_fields
+from rwlm.text import number_or_nan
 
 
 class Fields:
@@ -25,7 +23,7 @@ class Fields:
 
     def __init__(self, path: PathLike, first_line: int, block: str) -> None:
         self.path = path
-        self.data = bytearray(unicodedata.normalize("NFC", block).encode(errors=_BYTES))
+        self.data = bytearray(unicodedata.normalize("NFC", block).encode(errors=ANY_BYTES))
         self.text: Bytes = np.frombuffer(self.data, np.uint8)
         starts, ends = np.empty((2, len(self.text) // 2 + 1), np.int64)
         line_starts = np.empty(np.count_nonzero(self.text == ord("\n")) + 1, np.int64)
@@ -41,7 +39,7 @@ class Fields:
         return len(self.firsts)
 
     def span(self, start: int, end: int) -> str:
-        return self.data[start:end].decode(errors=_BYTES)
+        return self.data[start:end].decode(errors=ANY_BYTES)
 
     def line(self, line: int) -> str:
         first = self.firsts[line]
@@ -78,54 +76,8 @@ class Fields:
         parse_decimals(self.text, starts, ends, values)
         for n in np.flatnonzero(np.isnan(values)).tolist():
             spelling = self.span(starts[n], ends[n])
-            try:
-                values[n] = value = float(spelling)
-            except ValueError:
-                value = math.nan
+            values[n] = value = number_or_nan(spelling)
             if math.isnan(value):
-                raise self.error(
-                    self.line_at(starts[n]), f"{spelling[:40]!r} is not a number", hint
-                )
+                message = f"{spelling[:40]!r} is not a number"
+                raise self.error(self.line_at(starts[n]), message, hint)
         return values
-
-
-class Lexicon:
-    """Gives each distinct spelling the next free id."""
-
-    def __init__(self) -> None:
-        self._count = 0
-        self._spellings = np.empty(0, np.uint8)
-        self._offsets = np.zeros(1, np.int64)
-        self._table = np.empty(0, np.int32)
-
-    def __len__(self) -> int:
-        return self._count
-
-    def ids(self, text: Bytes, starts: Indices, ends: Indices) -> Ids:
-        most_words, most_bytes = self._count + len(starts), self._offsets[self._count] + len(text)
-        if 2 * most_words >= len(self._table) or most_bytes > len(self._spellings):
-            spellings, offsets = self._spellings, self._offsets[: self._count + 1]
-            self._count = 0
-            self._spellings = np.empty(2 * most_bytes, np.uint8)
-            self._table = np.full(4 << most_words.bit_length(), -1, np.int32)
-            self._offsets = np.zeros(len(self._table) // 2 + 1, np.int64)
-            self._add(spellings, offsets[:-1], offsets[1:])
-        return self._add(text, starts, ends)
-
-    def row_ids(self, rows: NDArray[np.integer]) -> Ids:
-        """Ids for the rows of an array, each spelt by its bytes."""
-        text = np.ascontiguousarray(rows).reshape(-1).view(np.uint8)
-        bounds = np.arange(len(rows) + 1) * (len(text) // max(len(rows), 1))
-        return self.ids(text, bounds[:-1], bounds[1:])
-
-    def _add(self, text: Bytes, starts: Indices, ends: Indices) -> Ids:
-        ids = np.empty(len(starts), np.int32)
-        self._count = number_words(
-            text, starts, ends, self._spellings, self._offsets, self._table, self._count, ids
-        )
-        return ids
-
-    def words(self) -> list[str]:
-        offsets = self._offsets[: self._count + 1].tolist()
-        spellings = self._spellings[: offsets[-1]].tobytes()
-        return [spellings[start:end].decode(errors=_BYTES) for start, end in pairwise(offsets)]

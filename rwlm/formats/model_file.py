@@ -91,10 +91,8 @@ def model_from_tensors(
         )
         for parameter in network.parameters:
             tensor = tensors.pop(parameter.name)
-            if (
-                tensor.shape != parameter.shape
-                or not np.isfinite([tensor.min(), tensor.max()]).all()
-            ):
+            extremes = tensor.min(), tensor.max()
+            if tensor.shape != parameter.shape or not np.isfinite(extremes).all():
                 raise ValueError(f"{parameter.name} is not {parameter.shape} finite numbers")
             parameter.value[...] = tensor
         subwords = tensors.pop("subwords").tobytes() if "subwords" in tensors else None

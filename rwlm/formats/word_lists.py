@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from rwlm.errors import FormatError
 from rwlm.files import PathLike
-from rwlm.text import read_lines, split_words
+from rwlm.text import read_rows
 
 Rows = list[tuple[int, list[str]]]  # the number and the fields of each line that is not blank
 
@@ -18,8 +18,7 @@ _log = logging.getLogger("rwlm")
 
 
 def _rows(path: PathLike, encoding: str) -> Rows:
-    lines = read_lines(path, encoding)
-    if not (rows := [(number, fields) for number, line in lines if (fields := split_words(line))]):
+    if not (rows := list(read_rows(path, encoding))):
         raise FormatError(f"{path}: has no words")
     return rows
 

@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 
 from rwlm.arrays import Floats, Ids
+from rwlm.errors import UsageError
 from rwlm.lm.forest import Forest
-from rwlm.vocabulary import Vocabulary
+from rwlm.vocabulary import NO_WORD, Vocabulary
 
 # (B, S): one history a row. Callers own them, and may gather, repeat and concatenate rows, but
 # the columns are the model's business: one that needs integers stores their bits.
@@ -58,3 +59,31 @@ class LanguageModel(ABC):
         for first, last in pairwise(levels):
             grown[first:last] = self.advance(states[parents[first:last]], words[first:last])
         return self.log_probs(states, words, parents), states[keep]
+
+
+def checked_states(states: States, width: int) -> States:
+    """Users call a model's methods too, and kernels check no bounds."""
+    if getattr(states, "dtype", None) != np.float32 or states.shape[1:] != (width,):
+        raise UsageError(f"states must be rows of {width} float32, from this model's own methods")
+    return states
+
+
+def checked_ids(states: States, words: Ids, rows: Ids | None, word_count: int) -> tuple[Ids, Ids]:
+    """`words`, and the row of `states` that each follows, as kernels take them."""
+    words = _ids_within("words", words, NO_WORD, word_count)
+    if rows is None:
+        rows = np.arange(len(states), dtype=np.int32)
+    else:
+        rows = _ids_within("rows", rows, 0, len(states))
+    if len(words) != len(rows):
+        raise UsageError(f"{len(words)} words cannot follow {len(rows)} states, one each")
+    return words, rows
+
+
+def _ids_within(name: str, values: Ids, first: int, stop: int) -> Ids:
+    ids = np.asarray(values)
+    if ids.ndim != 1 or (
+        len(ids) and not (ids.dtype.kind in "iu" and first <= ids.min() and ids.max() < stop)
+    ):
+        raise UsageError(f"{name} must be a list of whole numbers from {first} to {stop - 1}")
+    return np.ascontiguousarray(ids, np.int32)

@@ -22,7 +22,7 @@ _PROBE_ROWS, _PROBE_STEPS = 6, 64
 # mean is the relative change in perplexity.
 _MOST_RMS, _MOST_ERROR, _MOST_MEAN = 1.2e-3, 5e-3, 1.6e-4
 # Limits on the standard deviation of any logit. With int8, likely words are recomputed.
-_MOST_LOGIT_NOISE = {Kind.INT16: 1.5e-3, Kind.INT8: 0.08}
+_MOST_NOISE = {Kind.INT16: 1.5e-3, Kind.INT8: 0.08}
 
 
 def calibrated(
@@ -34,18 +34,14 @@ def calibrated(
         outputs, exact = _score(NeuralModel(network, vocabulary, context, FLOAT32), probe)
         network.parameters.changed()  # frees the float32 packing
         for candidate in dict.fromkeys([narrowest, narrowest._replace(output=Kind.INT16)]):
-            if (
-                _logit_noise(network, outputs, candidate.output)
-                < _MOST_LOGIT_NOISE[candidate.output]
-            ):
-                errors = (
-                    _score(NeuralModel(network, vocabulary, context, candidate), probe)[1] - exact
-                )
-                figures = np.sqrt(np.mean(errors**2)), abs(errors).max(), abs(errors.mean())
-                if np.less(figures, (_MOST_RMS, _MOST_ERROR, _MOST_MEAN)).all():
-                    chosen = candidate
-                    break
-                network.parameters.changed()
+            if not _logit_noise(network, outputs, candidate.output) < _MOST_NOISE[candidate.output]:
+                continue
+            errors = _score(NeuralModel(network, vocabulary, context, candidate), probe)[1] - exact
+            figures = np.sqrt(np.mean(errors**2)), abs(errors).max(), abs(errors.mean())
+            if np.less(figures, (_MOST_RMS, _MOST_ERROR, _MOST_MEAN)).all():
+                chosen = candidate
+                break
+            network.parameters.changed()
         pool.release()
     return NeuralModel(network, vocabulary, context, chosen)
 

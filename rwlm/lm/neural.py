@@ -7,13 +7,13 @@ import numpy as np
 from rwlm.arrays import Floats, Ids
 from rwlm.kernels import pool
 from rwlm.kernels.packing import Kind
-from rwlm.lm.base import LanguageModel, States
+from rwlm.lm.base import LanguageModel, States, checked_ids, checked_states
 from rwlm.lm.forest import Forest, without_leaves
 from rwlm.lm.word_table import WordTable
 from rwlm.nn.layer import Run
 from rwlm.nn.network import Network
 from rwlm.nn.precision import Precision
-from rwlm.nn.products import gather, in_turn
+from rwlm.nn.products import gather
 from rwlm.nn.steps import Steps
 from rwlm.vocabulary import NO_WORD, Vocabulary
 
@@ -29,31 +29,35 @@ class NeuralModel(LanguageModel):
         self.network, self.vocabulary, self.context = network, vocabulary, context
         self.precision = precision
         self._table = WordTable(network, precision.layers)
+        self._width = network.state_width + network.output_width
 
     @cached_property
     def _start(self) -> States:
-        blank = np.zeros((1, self.network.state_width + self.network.output_width), np.float32)
+        blank = np.zeros((1, self._width), np.float32)
         return self.advance(blank, np.array([self.vocabulary.end_id], np.int32))
 
     def start(self) -> States:
         return self._start.copy()
 
     def advance(self, states: States, words: Ids) -> States:
-        rows = in_turn(len(words))
-        step = Forest(np.ascontiguousarray(words, np.int32), rows, np.array([0, len(rows)]))
+        words, rows = self._checked(states, words)
+        step = Forest(words, rows, np.array([0, len(rows)]))
         return self.grow(states, step, rows + len(states))[1]
 
     def log_probs(self, states: States, words: Ids, rows: Ids | None = None) -> Floats:
-        if rows is None:
-            rows = in_turn(len(words))
+        words, rows = self._checked(states, words, rows)
         used, places = np.unique(rows, return_inverse=True)
         outputs = np.ascontiguousarray(states[used, self.network.state_width :])
         return self.log_probs_after(outputs, places.astype(np.int32), words)
 
     def distribution(self, states: States) -> Floats:
+        states = checked_states(states, self._width)
         outputs = np.ascontiguousarray(states[:, self.network.state_width :])
         kind = Kind.INT16 if self.precision.output is Kind.INT8 else self.precision.output
         return self.network.output.distribution(outputs, kind)
+
+    def _checked(self, states: States, words: Ids, rows: Ids | None = None) -> tuple[Ids, Ids]:
+        return checked_ids(checked_states(states, self._width), words, rows, len(self.vocabulary))
 
     def score_forest(self, roots: States, forest: Forest, keep: Ids) -> tuple[Floats, States]:
         inner, renumbered = without_leaves(forest, len(roots), keep)

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from rwlm.arrays import Floats, Ids, Indices
+from rwlm.errors import UsageError
 from rwlm.kernels import ngram
 from rwlm.kernels.ngram import ABSENT, FIRST_WORD, START
-from rwlm.lm.base import LanguageModel, States
+from rwlm.lm.base import LanguageModel, States, checked_ids, checked_states
 from rwlm.lm.forest import Forest
 from rwlm.vocabulary import NO_WORD, Vocabulary
 
@@ -58,20 +59,29 @@ class NgramModel(LanguageModel):
 
     def __init__(self, vocabulary: Vocabulary, trie: NgramTrie, order: int) -> None:
         self.vocabulary, self.order, self.trie = vocabulary, order, trie
+        self._width = max(order - 1, 1)
 
     def start(self) -> States:
-        nodes = np.full((1, max(self.order - 1, 1)), ABSENT, np.int32)
+        nodes = np.full((1, self._width), ABSENT, np.int32)
         nodes[0, 0] = START
         return nodes.view(np.float32)
 
     def advance(self, states: States, words: Ids) -> States:
+        words, rows = checked_ids(self._checked(states), words, None, len(self.vocabulary))
         advanced = np.empty(states.shape, np.float32)
-        self._extend(states, words, None, advanced)
+        self._extend(states, words, rows, advanced)
         return advanced
 
     def log_probs(self, states: States, words: Ids, rows: Ids | None = None) -> Floats:
-        unused = np.empty((len(words), states.shape[1]), np.float32)
+        words, rows = checked_ids(self._checked(states), words, rows, len(self.vocabulary))
+        unused = np.empty((len(words), self._width), np.float32)
         return self._extend(states, words, rows, unused)
+
+    def _checked(self, states: States) -> States:
+        nodes = _nodes(checked_states(states, self._width))
+        if nodes.view(np.uint32).max(initial=0) >= self.trie.count:
+            raise UsageError("states must come from this model's own methods")
+        return states
 
     def score_forest(self, roots: States, forest: Forest, keep: Ids) -> tuple[Floats, States]:
         states = np.empty((len(roots) + len(forest.words), roots.shape[1]), np.float32)
@@ -79,7 +89,7 @@ class NgramModel(LanguageModel):
         scores = self._extend(states, forest.words, forest.parents, states[len(roots) :])
         return scores, states[keep]
 
-    def _extend(self, states: States, words: Ids, rows: Ids | None, advanced: States) -> Floats:
+    def _extend(self, states: States, words: Ids, rows: Ids, advanced: States) -> Floats:
         scores = np.empty(len(words), np.float32)
         ngram.extend_contexts(
             self.trie.keys,
@@ -88,14 +98,14 @@ class NgramModel(LanguageModel):
             self.vocabulary.end_id,
             _nodes(states),
             np.ascontiguousarray(words, np.int32),
-            np.ascontiguousarray(np.arange(len(words)) if rows is None else rows, np.int32),
+            np.ascontiguousarray(rows, np.int32),
             scores,
             _nodes(advanced),
         )
         return scores
 
     def distribution(self, states: States) -> Floats:
-        trie, nodes = self.trie, _nodes(states)
+        trie, nodes = self.trie, _nodes(self._checked(states))
         keys, listed = self._by_context
         scores = np.tile(trie.values[: trie.unigrams, 0], (len(nodes), 1))
         for contexts in nodes.T.astype(np.int64):  # shortest first, so that the longest prevails

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from rwlm.arrays import Doubles, Floats, Ids, Indices, starts_of
+from rwlm.arrays import Doubles, Floats, Ids, Indices, positions_in_runs, starts_of
 from rwlm.lm.base import LanguageModel, States
 from rwlm.lm.forest import grow_forest
 
@@ -24,10 +24,7 @@ def encode_sentences(
 
 
 def score_tokens(
-    model: LanguageModel,
-    tokens: Ids,
-    starts: Indices,
-    states: States | None = None,
+    model: LanguageModel, tokens: Ids, starts: Indices, states: States | None = None
 ) -> Floats:
     """(N,): the log probability of each token of the sequences `tokens[starts[b] : starts[b + 1]]`.
 
@@ -38,16 +35,11 @@ def score_tokens(
         return _score_in_order(model, tokens, starts, states)
     openings = tokens[np.minimum(starts[:-1] + np.arange(3)[::-1, None], starts[1:] - 1)]
     order = np.lexsort(openings)  # brings those that begin alike into one forest
-    positions, sorted_starts = _runs(starts[order], np.diff(starts)[order])
+    lengths = np.diff(starts)[order]
+    positions = positions_in_runs(starts[order], lengths)
     log_probs = np.empty(len(tokens), np.float32)
-    log_probs[positions] = _score_in_order(model, tokens[positions], sorted_starts, None)
+    log_probs[positions] = _score_in_order(model, tokens[positions], starts_of(lengths), None)
     return log_probs
-
-
-def _runs(firsts: Indices, lengths: Indices) -> tuple[Indices, Indices]:
-    """The positions in runs of these lengths from `firsts` on, and where each run starts."""
-    starts = starts_of(lengths)
-    return np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths), starts
 
 
 def _score_in_order(
@@ -76,9 +68,8 @@ def _score_group(
     span = slice(starts[0], starts[-1])
     count = len(starts) - 1
     if states is None and span.stop - span.start <= FOREST_TOKENS:
-        forest, nodes, _ = grow_forest(
-            tokens[span], starts - starts[0], np.zeros(count, np.int32), 1
-        )
+        roots = np.zeros(count, np.int32)
+        forest, nodes, _ = grow_forest(tokens[span], starts - starts[0], roots, 1)
         log_probs[span] = model.score_forest(model.start(), forest, _NO_ROWS)[0][nodes]
         return
     if states is None:
@@ -88,9 +79,9 @@ def _score_group(
         lengths = (starts[1:] - done)[rows]
         if lengths.sum() > FOREST_TOKENS:
             lengths = np.minimum(lengths, max(1, FOREST_TOKENS // len(rows)))
-        positions, piece_starts = _runs(done[rows], lengths)
+        positions = positions_in_runs(done[rows], lengths)
         roots = np.arange(len(rows), dtype=np.int32)
-        forest, nodes, tips = grow_forest(tokens[positions], piece_starts, roots, len(rows))
+        forest, nodes, tips = grow_forest(tokens[positions], starts_of(lengths), roots, len(rows))
         scores, states[rows] = model.score_forest(states[rows], forest, tips)
         log_probs[positions] = scores[nodes]
         done[rows] += lengths

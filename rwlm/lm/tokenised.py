@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from rwlm.arrays import Floats, Ids, Indices, starts_of
-from rwlm.lm.base import LanguageModel, States
+from rwlm.lm.base import LanguageModel, States, checked_ids, checked_states
 from rwlm.lm.forest import Forest
 from rwlm.lm.tokeniser import Tokeniser
 
@@ -57,7 +57,7 @@ class Tokenised(LanguageModel):
         return self.inner.start()
 
     def advance(self, states: States, words: Ids) -> States:
-        tokens, starts = self.spell(words)
+        tokens, starts = self.spell(self._checked(states, words)[0])
         lengths, states = np.diff(starts), states.copy()
         for step in range(lengths.max(initial=0)):
             rows = np.flatnonzero(lengths > step)
@@ -65,12 +65,16 @@ class Tokenised(LanguageModel):
         return states
 
     def log_probs(self, states: States, words: Ids, rows: Ids | None = None) -> Floats:
-        rows = np.arange(len(words), dtype=np.int32) if rows is None else rows
+        words, rows = self._checked(states, words, rows)
         forest = Forest(words, rows, np.array([0, len(words)]))
         return self.score_forest(states, forest, rows[:0])[0]
 
     def distribution(self, states: States) -> Floats:
         return self.inner.distribution(states)
+
+    def _checked(self, states: States, words: Ids, rows: Ids | None = None) -> tuple[Ids, Ids]:
+        states = checked_states(states, self.inner.start().shape[1])
+        return checked_ids(states, words, rows, len(self._spellings))
 
     def score_forest(self, roots: States, forest: Forest, keep: Ids) -> tuple[Floats, States]:
         """Stretch each node into a chain of its tokens, and score that forest in one call."""

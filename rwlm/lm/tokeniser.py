@@ -11,7 +11,7 @@ from itertools import chain, groupby
 from typing import Any
 
 from rwlm.errors import RwlmError, import_extra
-from rwlm.text import SENTENCE_END, UNKNOWN, split_words
+from rwlm.text import SENTENCE_END, UNKNOWN, is_one_word, split_words
 
 _CACHED_WORDS = 2**18
 _SUBWORD_TRAINING_WORDS = 1_000_000  # distinct ones, which bounds SentencePiece's memory
@@ -107,7 +107,8 @@ class Tokeniser:
     def pieces(self) -> list[str]:
         """Every subword that `split` can give, whether or not the training text has it."""
         ids = range(self._processor.get_piece_size())
-        return [self._piece(index) for index in ids if not self._processor.is_control(index)]
+        pieces = (self._piece(index) for index in ids if not self._processor.is_control(index))
+        return list(filter(is_one_word, pieces))  # some have line ends, which no word holds
 
     @cached_property
     def _processor(self) -> Any:

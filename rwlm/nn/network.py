@@ -38,9 +38,8 @@ class Network:
         self.architecture = architecture
         self.parameters = parameters = Parameters()
         width, cells = parse_layers(architecture.layers)
-        self.embedding = parameters.add(
-            "embedding", (architecture.words, width), WORD_VECTORS, True
-        )
+        shape = architecture.words, width
+        self.embedding = parameters.add("embedding", shape, WORD_VECTORS, is_table=True)
         self.layers: list[Layer] = []
         self.state_columns: list[slice] = []
         self.state_width = 0
@@ -66,7 +65,7 @@ class Network:
             )
         weight = self.embedding
         if architecture.tie is False or not fits:
-            weight = add("output.weight", (architecture.words, width), WORD_VECTORS, True)
+            weight = add("output.weight", (architecture.words, width), WORD_VECTORS, is_table=True)
         biased = architecture.output_bias
         bias = add("output.bias", (architecture.words,), constant(0)) if biased else None
         if architecture.output != "classes":

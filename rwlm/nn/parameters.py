@@ -124,9 +124,6 @@ class Parameters:
     def __getitem__(self, name: str) -> Parameter:
         return self._named[name]
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._named
-
 
 def uniform(limit: float) -> Initialiser:
     def draw(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:

@@ -30,9 +30,8 @@ class Plan:
         updates = {Place(k, row="next"): self.updates[self.buffers[k].name] for k in self.states}
         outputs = {Place(self.output, block): value for block, value in enumerate(self.outputs)}
         # An output that is also a state is not written twice.
-        self.output_state = next(
-            (k.buffer for k, v in updates.items() if [v] == self.outputs), None
-        )
+        twins = [place.buffer for place, value in updates.items() if [value] == self.outputs]
+        self.output_state = twins[0] if twins else None
         self._sources = [
             {Place(linear.source_buffer): linear.source} for linear in step.linears if linear.source
         ]

@@ -25,6 +25,10 @@ def describe(path: PathLike) -> dict[str, Any]:
         shapes = {
             name: tensors[name].shape for name in sorted(tensors) if name.startswith(_WEIGHTS)
         }
+        if kind == "model":
+            notes = dict(model["notes"])
+        else:
+            notes = {**header["progress"], "settings": header["settings"]}
         return {
             "format": kind,
             "version": header["version"],
@@ -41,9 +45,7 @@ def describe(path: PathLike) -> dict[str, Any]:
             "subwords": "subwords" in tensors,
             "parameters": sum(map(math.prod, shapes.values())),
             "shapes": shapes,
-            "notes": dict(model["notes"])
-            if kind == "model"
-            else {**header["progress"], "settings": header["settings"]},
+            "notes": notes,
         }
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise FormatError(f"{path}: the {kind} is inconsistent: {error}") from error

@@ -16,6 +16,7 @@ from rwlm.lm.continued import Continued
 from rwlm.lm.scoring import encode_sentences, score_tokens, sentence_totals
 from rwlm.lm.tokenised import Tokenised, tokeniser_of
 from rwlm.lm.tokeniser import Tokeniser
+from rwlm.tasks.batching import batched
 from rwlm.tasks.weights import Chosen, Weights, settle_weights, unknown_words
 
 BATCH_TOKENS = 2**15
@@ -115,7 +116,7 @@ def score_lists(
         partner = old_lm
         if old_lm is not None and kind is OldLm.UNUSED and rule != "none":
             partner = Tokenised(old_lm, Tokeniser(rule))  # it never saw this decoder's text either
-        for group in _groups(alike, BATCH_TOKENS if context == "sentence" else 0):
+        for group in batched(alike, _token_count, BATCH_TOKENS if context == "sentence" else 0):
             batch = _score(model, partner, group, weights)
             yield group, batch
             if context != "sentence":
@@ -130,16 +131,8 @@ def _weights_for(kind: OldLm, chosen: Chosen, has_arpa: bool) -> Weights:
     return settle_weights(chosen, has_old_lm=has_old_lm, end_to_end=end_to_end)
 
 
-def _groups(lists: Iterable[NBest], token_limit: int) -> Iterator[list[NBest]]:
-    group, tokens = [], 0
-    for nbest in lists:
-        group.append(nbest)
-        tokens += sum(len(hypothesis.words) + 1 for hypothesis in nbest.hypotheses)
-        if tokens >= token_limit:
-            yield group
-            group, tokens = [], 0
-    if group:
-        yield group
+def _token_count(nbest: NBest) -> int:
+    return sum(len(hypothesis.words) + 1 for hypothesis in nbest.hypotheses)
 
 
 def _score(

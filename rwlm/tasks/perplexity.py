@@ -14,6 +14,7 @@ from rwlm.lm.base import LanguageModel
 from rwlm.lm.scoring import encode_sentences, perplexity, score_tokens, sentence_totals
 from rwlm.lm.tokenised import Tokenised
 from rwlm.tasks.adaptive import Adaptation, AdaptiveScorer
+from rwlm.tasks.batching import batched
 from rwlm.text import read_numbered_sentences
 
 _PIECE_TOKENS = 2**16
@@ -62,8 +63,8 @@ def score_text(
         raise UsageError("--shard would break up the stream of sentences; add --context sentence")
     numbered = islice(read_numbered_sentences(path, encoding), shard.start, None, shard.step)
     end, pieces = model.vocabulary.end, 0
-    while piece := _next_piece(numbered):
-        lines, sentences = list(piece), list(piece.values())
+    for piece in batched(numbered, lambda row: len(row[1]) + 1, _PIECE_TOKENS):
+        lines, sentences = [line for line, _ in piece], [words for _, words in piece]
         tokens, starts = encode_sentences(model, sentences)
         if adaptive:
             log_probs = adaptive.score(tokens)
@@ -78,16 +79,6 @@ def score_text(
         pieces += 1
     if not pieces:
         raise FormatError(f"{path}: has no sentences to score")
-
-
-def _next_piece(numbered: Iterator[tuple[int, list[str]]]) -> dict[int, list[str]]:
-    piece, tokens = {}, 0
-    for line, words in numbered:
-        piece[line] = words
-        tokens += len(words) + 1
-        if tokens >= _PIECE_TOKENS:
-            break
-    return piece
 
 
 @dataclass
@@ -108,7 +99,7 @@ class Totals:
         self.oov_log_prob += float(scored.log_probs[scored.unknown].sum(dtype=np.float64))
 
     def figures(self) -> dict[str, Any]:
-        tokens = self.words + self.sentences
+        tokens, known_log_prob = self.words + self.sentences, self.log_prob - self.oov_log_prob
         figures = {
             "sentences": self.sentences,
             "words": self.words,
@@ -116,9 +107,7 @@ class Totals:
             "tokens": tokens,
             "log_prob": self.log_prob,
             "perplexity": perplexity(self.log_prob, tokens),
-            "perplexity_without_oovs": perplexity(
-                self.log_prob - self.oov_log_prob, tokens - self.oovs
-            ),
+            "perplexity_without_oovs": perplexity(known_log_prob, tokens - self.oovs),
         }
         if self.model_tokens:
             figures["model_tokens"] = self.model_tokens

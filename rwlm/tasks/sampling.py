@@ -47,9 +47,8 @@ def sample(
     for first in range(0, count, rows):
         rng = np.random.default_rng([seed, first])
         chances = (rng.random((2, rows)) for _ in range(sampling.max_tokens))
-        drawn, unfinished = _batch(
-            model, state.repeat(min(rows, count - first), 0), sampling, chances
-        )
+        states = state.repeat(min(rows, count - first), 0)
+        drawn, unfinished = _batch(model, states, sampling, chances)
         for row, ids in enumerate(drawn):
             yield tokeniser.join(beginning + [words[i] for i in ids]), row not in unfinished
 

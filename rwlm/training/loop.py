@@ -38,9 +38,8 @@ class Loop:
         self._per_epoch = trainer.batches.per_epoch
         self._steps = self._per_epoch * trainer.recipe.epochs
         gap = config.validate_every or max(_VALIDATION_TOKENS, 50 * len(dev))
-        self._validations = max(
-            1, round(self._per_epoch * trainer.batches.tokens / gap)
-        )  # an epoch
+        epoch_tokens = self._per_epoch * trainer.batches.tokens
+        self._validations = max(1, round(epoch_tokens / gap))  # in each epoch
         self._checkpoint_gap = 60 * config.checkpoint_minutes
         self._checkpoint_at = self._checkpoint_cost = 0.0
         self._deadline: Deadline | None = None
@@ -117,9 +116,9 @@ class Loop:
             if not self._validate(last=False):
                 return False
             gap = min(gap, self._checkpoint_cost / _CHECKPOINT_SHARE)
-        return (
-            bool(self._signal) or progress.seconds - self._checkpoint_at < gap or self._checkpoint()
-        )
+        if self._signal or progress.seconds - self._checkpoint_at < gap:
+            return True
+        return self._checkpoint()
 
     def _validate(self, last: bool) -> bool:
         progress, words = self.progress, len(self._trainer.model.vocabulary)

@@ -10,7 +10,7 @@ from typing import Any
 
 from rwlm.config import Config
 from rwlm.errors import RwlmError, UsageError
-from rwlm.files import PathLike, protect_inputs, remove_leftovers, writing
+from rwlm.files import PathLike, is_special, protect_inputs, remove_leftovers, writing
 from rwlm.formats import model_file
 from rwlm.formats.container import open_container, read_container, write_container
 from rwlm.formats.training_log import log_path
@@ -26,7 +26,7 @@ class Outputs:
 
     def __init__(self, model: PathLike) -> None:
         path = Path(model)
-        if model == "-" or os.fspath(model).endswith("/") or (path.exists() and not path.is_file()):
+        if model == "-" or os.fspath(model).endswith("/") or is_special(model):
             raise UsageError(f"{model}: MODEL must name a file", hint="For example: ptb.rwlm")
         self.model = path.resolve() if path.is_symlink() else path
         self.checkpoint = self.model.with_name(f"{self.model.name}{CHECKPOINT_SUFFIX}")

@@ -23,7 +23,7 @@ class Report:
         layout = "{percentage:3.0f}%|{bar}| {desc}"
         self._bar = tqdm(total=1.0, bar_format=layout, disable=not path or None, leave=False)
         self._origin: tuple[float, float] | None = None  # the time and the share done
-        self._entry_at = self._line_at = self._bar_at = time.monotonic()
+        self._line_at = self._bar_at = time.monotonic()
         self._entry_done, self._loss_sum, self._losses = 0.0, 0.0, 0
         self._busy, self._updates = 0.0, 0  # since the last validation
 

@@ -84,10 +84,8 @@ def command(
             totals.add(scored)
             if per_sentence or per_word:
                 for record in scored.by_word() if per_word else scored.by_sentence():
-                    print(
-                        json.dumps(record, ensure_ascii=False) if as_json else _row(record),
-                        file=out,
-                    )
+                    line = json.dumps(record, ensure_ascii=False) if as_json else _row(record)
+                    print(line, file=out)
         figures = totals.figures()
         if as_json:
             print(json.dumps(figures), file=out)

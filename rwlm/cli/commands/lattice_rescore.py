@@ -1,3 +1,5 @@
+"""rwlm lattice-rescore"""
+
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -108,7 +110,7 @@ def command(
     from rwlm.tasks.lattice.rescoring import WIDE_BEAM, Rescorer, SearchOptions
 
     files = list(lattice_files(lattices))
-    protect_inputs(output, *model.paths, *files, words, arpa)
+    protect_inputs(output, *model.paths, *files, words)
     symbols = read_symbols(words, encoding) if words else {}
     reader = LatticeFormat(format, encoding, symbols, frame_shift)
     if beam is None:  # these two hold only what survives

@@ -1,3 +1,5 @@
+"""rwlm nbest-rescore"""
+
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -56,7 +58,7 @@ def command(
             "--context stream needs every utterance, so it cannot be used with --shard",
             hint="Split the lists by recording, and rescore each part on its own.",
         )
-    protect_inputs(output, *model.paths, nbest, arpa)
+    protect_inputs(output, *model.paths, nbest)
 
     from rwlm.formats.nbest import read_lists, write_rescored
     from rwlm.tasks.loading import open_model

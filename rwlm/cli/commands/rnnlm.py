@@ -1,3 +1,5 @@
+"""rwlm rnnlm"""
+
 import click
 
 from rwlm.cli import options
@@ -47,8 +49,6 @@ def command(
 
     no_ids = no_ids or faster_rnnlm_option is not None
     lines = (line for _, line in read_lines(text, encoding))
-    language_model = open_model(model, precision)
-    for score in rnnlm_scores(
-        language_model, lines, has_ids=not no_ids, independent=independent or no_ids
-    ):
+    lm = open_model(model, precision, encoding)
+    for score in rnnlm_scores(lm, lines, has_ids=not no_ids, independent=independent or no_ids):
         print(f"{score:.6f}")

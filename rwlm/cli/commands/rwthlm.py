@@ -118,9 +118,8 @@ def _check(given: dict[str, Any], lattices: list[str], network: str) -> None:
     elif given["self_test"] and not given["train"]:
         raise UsageError("--self-test needs --train TEXT")
     inputs = [network, *lattices, *(given[name] for name in ("train", "dev", "ppl"))]
-    if given["remap"] and Path(given["remap"]).resolve() in [
-        Path(p).resolve() for p in inputs if p
-    ]:
+    resolved = {Path(path).resolve() for path in inputs if path}
+    if given["remap"] and Path(given["remap"]).resolve() in resolved:
         raise UsageError(f"--remap would overwrite {given['remap']}, which is also an input")
     if not given["unk"] and (given["num_oovs"] or given["map_unk"] != "<unk>"):
         logging.getLogger("rwlm").warning("--num-oovs and --map-unk have no effect without --unk")

@@ -50,11 +50,11 @@ def command(
     """Print sentences drawn from MODEL, one a line."""
     from rwlm.files import protect_inputs, write_text
     from rwlm.tasks.sampling import Sampling, sample
-    from rwlm.text import split_words, without_markers
+    from rwlm.text import sentence_words
 
     protect_inputs(output, *model.paths, model.arpa)
     sampling, lm, log = Sampling(**settings), model.open(encoding), logging.getLogger("rwlm")
-    words = without_markers(split_words(prompt.replace("\r", " ").replace("\n", " ")))
+    words = sentence_words(prompt)
     if unknown := [word for word in words if not lm.knows(word)]:
         log.warning(f"Warning: the model does not know these words: {' '.join(unknown)}")
     if seed is None:

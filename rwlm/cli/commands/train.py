@@ -1,5 +1,6 @@
 """rwlm train"""
 
+import json
 from dataclasses import Field, fields
 from typing import Any
 
@@ -11,11 +12,8 @@ from rwlm.config import Config, make_config
 
 def _as_option(setting: Field[Any]) -> click.Option:
     """No option has a default of its own, so that one not given leaves the config file's value."""
-    name, kind, text = (
-        setting.name.replace("_", "-"),
-        setting.metadata["kind"],
-        setting.metadata["help"],
-    )
+    name = setting.name.replace("_", "-")
+    kind, text = setting.metadata["kind"], setting.metadata["help"]
     if kind is bool:
         flag = f"--{name}/--no-{name}" if setting.default is None else f"--{name}"
         return click.Option([flag], is_flag=True, default=None, help=text)
@@ -23,9 +21,8 @@ def _as_option(setting: Field[Any]) -> click.Option:
         text += f"  [default: {setting.default}]"
     if isinstance(kind, str):
         return click.Option([f"--{name}"], metavar=kind, multiple=name == "train", help=text)
-    return click.Option(
-        [f"--{name}"], type=click.Choice(kind) if isinstance(kind, tuple) else kind, help=text
-    )
+    kind = click.Choice(kind) if isinstance(kind, tuple) else kind
+    return click.Option([f"--{name}"], type=kind, help=text)
 
 
 @click.command(params=[_as_option(setting) for setting in fields(Config)])
@@ -38,7 +35,6 @@ def command(model: str, config: str | None, as_json: bool, **options: Any) -> No
     Only --train and --dev are needed: what is left out is chosen to suit the text.
     """
     settings = make_config(config, **options)
-    import json
 
     from rwlm.training.run import train
 

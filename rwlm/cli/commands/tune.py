@@ -1,3 +1,5 @@
+"""rwlm tune"""
+
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -6,7 +8,7 @@ import click
 from rwlm.cli import list_options, options
 from rwlm.cli.model_options import model_argument
 from rwlm.cli.rescoring_options import weight_options
-from rwlm.files import protect_inputs
+from rwlm.files import protect_inputs, write_text
 
 if TYPE_CHECKING:
     from rwlm.tasks.loading import ModelChoice
@@ -53,9 +55,8 @@ def command(
     NBEST holds the lists of a development set. Weights that you give stay fixed, and the others
     are searched. The result is a file for --weights.
     """
-    protect_inputs(output, *model.paths, nbest, ref, arpa)
+    protect_inputs(output, *model.paths, nbest, ref)
 
-    from rwlm.files import write_text
     from rwlm.formats.nbest import read_lists
     from rwlm.lm.tokenised import tokeniser_of
     from rwlm.tasks.loading import open_model
@@ -63,7 +64,8 @@ def command(
     from rwlm.tasks.wer import References
 
     with write_text(output) as stream:
-        new_lm, old_lm = model.open(encoding), open_model(arpa, encoding=encoding) if arpa else None
+        new_lm = model.open(encoding)
+        old_lm = open_model(arpa, encoding=encoding) if arpa else None
         references = References(ref, normalise or tokeniser_of(new_lm).rule, encoding)
         lists = read_lists(nbest, format, encoding)
         weights, figures = tune(new_lm, lists, references, chosen, old_lm, context)

@@ -1,3 +1,5 @@
+"""rwlm wer"""
+
 import json
 
 import click

@@ -46,9 +46,7 @@ def assemble(
         weights |= {f"layer{number}.{name}": value for name, value in layer.weights.items()}
     tie = "output.weight" not in weights
     network = Network(Architecture(",".join(entries), words, tie=tie, output_bias=bool(bias)))
-    check_fit(
-        tensors, weights, {parameter.name: parameter.value for parameter in network.parameters}
-    )
+    check_fit(tensors, weights, {each.name: each.value for each in network.parameters})
     for parameter in network.parameters:
         parameter.value[...] = weights[parameter.name]
     return StoredModel(network, vocabulary, source.context)

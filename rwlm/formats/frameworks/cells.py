@@ -28,11 +28,11 @@ def import_cell(
     if program not in _READERS:
         raise UsageError(f"program must be one of {', '.join(_READERS)}, not {program!r}")
     reader = _READERS[program]
-    path, arrays = (
-        ("the arrays", source)
-        if isinstance(source, Mapping)
-        else (source, reader.read_arrays(source))
-    )
+    path: PathLike
+    if isinstance(source, Mapping):
+        path, arrays = "the arrays", source
+    else:
+        path, arrays = source, reader.read_arrays(source)
     tensors = Tensors(
         path,
         {name: array for name, array in arrays.items() if name.startswith(scope)},

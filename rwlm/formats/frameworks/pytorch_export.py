@@ -99,11 +99,8 @@ def _built_in(layer: Layer) -> tuple[str, str, dict[str, Floats]] | None:
     if type(cell) is GRU:
         kind, arguments, inputs, states = "GRU", "", "from_input", "from_state"
     elif type(cell) is RNN and cell.input_weights and cell.activation in ("tanh", "relu"):
-        kind, arguments, inputs, states = (
-            "RNN",
-            f', nonlinearity="{cell.activation}"',
-            *["affine"] * 2,
-        )
+        kind, inputs, states = "RNN", "affine", "affine"
+        arguments = f', nonlinearity="{cell.activation}"'
     elif type(cell) is LSTM and not (
         cell.peepholes or cell.cell_clip or cell.projection_clip or cell.projection >= cell.width
     ):
@@ -144,9 +141,8 @@ class _Module(Translator):
         if len({layer.cell for layer in layers}) == 1 and _built_in(layers[0]):
             finals.append(self._stack("rnn", layers, "state"))
         else:
-            for number, (layer, own) in enumerate(
-                zip(layers, network.state_columns, strict=True), 1
-            ):
+            for number, layer in enumerate(layers, 1):
+                own = network.state_columns[number - 1]
                 state = f"state[:, {own.start}:{own.stop}]"
                 if _built_in(layer):
                     finals.append(self._stack(f"rnn{number}", [layer], state))
@@ -189,11 +185,8 @@ class _Module(Translator):
         return names
 
     def constant(self, number: float) -> str:
-        return (
-            f"x.new_tensor({number!r})"
-            if np.isfinite(number)
-            else f'x.new_tensor(float("{number}"))'
-        )
+        literal = repr(number) if np.isfinite(number) else f'float("{number}")'
+        return f"x.new_tensor({literal})"
 
     def parameter(self, parameter: Parameter) -> str:
         if parameter not in self._names:

@@ -22,6 +22,7 @@ from rwlm.formats.frameworks.tensors import (
     reordered,
 )
 from rwlm.formats.model_file import StoredModel
+from rwlm.text import number_or_nan
 
 _HINT = "Name a checkpoint of tf.train.Saver, its folder, or an npz file of the variables by name."
 _SLOT = re.compile(r"(.*)/(Adam|Adagrad|Adadelta|Momentum|RMSProp|Ftrl)(_[0-9])?")
@@ -75,11 +76,8 @@ def _linear(
 
 def _number(tensors: Tensors, name: str, default: str) -> float:
     text = tensors.setting(name, default)
-    try:
-        if math.isfinite(number := float(text)):
-            return number
-    except ValueError:
-        pass
+    if math.isfinite(number := number_or_nan(text)):
+        return number
     raise UsageError(f"{name} must be a number, not {text!r}")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rwlm.arrays import Floats
 from rwlm.errors import FormatError, RwlmError, UsageError
-from rwlm.files import PathLike
+from rwlm.files import PathLike, unreadable
 
 
 class Converted(NamedTuple):
@@ -133,7 +133,7 @@ def reading(path: PathLike, expected: str, hint: str) -> Iterator[None]:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.filename:
-            raise FormatError(f"{path}: cannot be read: {error.strerror}") from error
+            raise unreadable(path, error) from error
         raise FormatError(f"{path}: is not {expected}, or is damaged", hint) from error
 
 

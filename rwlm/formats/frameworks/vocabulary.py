@@ -7,7 +7,14 @@ from typing import Any
 from rwlm.errors import FormatError
 from rwlm.formats.exchange import Source
 from rwlm.formats.word_lists import INTEGER
-from rwlm.text import SENTENCE_END, UNKNOWN, read_blocks, read_lines, split_words
+from rwlm.text import (
+    SENTENCE_END,
+    UNKNOWN,
+    is_one_word,
+    read_blocks,
+    read_rows,
+    split_words,
+)
 from rwlm.vocabulary import Vocabulary
 
 _HINT = "Give one word a line in id order, or lines of WORD ID with ids from 0, or JSON of either."
@@ -37,10 +44,7 @@ def read_vocabulary(source: Source) -> Vocabulary:
 
 
 def _from_lines(source: Source) -> list[tuple[str, str]]:
-    lines = (
-        (number, split_words(line)) for number, line in read_lines(source.vocab, source.encoding)
-    )
-    rows = [(f"{source.vocab}:{number}", fields) for number, fields in lines if fields]
+    rows = [(f"{source.vocab}:{n}", row) for n, row in read_rows(source.vocab, source.encoding)]
     for place, fields in rows:
         if len(fields) != min(len(rows[0][1]), 2) or not all(map(INTEGER.fullmatch, fields[1:])):
             raise FormatError(f"{place}: cannot use {' '.join(fields)[:60]!r}", _HINT)
@@ -62,12 +66,10 @@ def _from_json(source: Source) -> list[tuple[str, str]]:
     entries = []
     for number, word in enumerate(words):
         place = f"{source.vocab}: entry {number}"
-        fields = split_words(word.replace("\n", " ")) if isinstance(word, str) else []
-        if len(fields) != 1 or word != word.strip(" \t\n"):
-            raise FormatError(
-                f"{place}: {word!r} is not one word", "Rename it, such as to <space>."
-            )
-        entries.append((place, fields[0]))
+        if not (isinstance(word, str) and is_one_word(word)):
+            hint = "Rename it, such as to <space>."
+            raise FormatError(f"{place}: {word!r} is not one word", hint)
+        entries.append((place, split_words(word)[0]))
     return _by_id(source, entries, list(words.values())) if isinstance(words, dict) else entries
 
 

@@ -12,6 +12,7 @@ from rwlm.formats.lattice.kaldi import cut_archive, kaldi_lines, read_kaldi
 from rwlm.formats.lattice.slf import read_slf, slf_lines
 from rwlm.formats.lattice.slf_table import SlfCutter
 from rwlm.formats.lattice.sources import LatticeText, read_texts
+from rwlm.text import NotTextError
 
 _KALDI_KEY = re.compile(r"(\S{1,200})")
 _SLF_KEY = re.compile(r"\bU(?:TTERANCE)?=\"?([^\s\"]{1,200})")
@@ -35,7 +36,7 @@ class LatticeFormat:
                 cutter = cut_archive if self.is_kaldi else SlfCutter()
                 yield from read_texts(path, self.encoding, cutter)
             except FormatError as error:
-                if self.is_kaldi and f"is not {self.encoding} text" in str(error):
+                if self.is_kaldi and isinstance(error, NotTextError):
                     hint = "If it is a binary archive, convert it: lattice-copy ark:IN ark,t:OUT"
                     error = FormatError(str(error), hint)
                 yield error
@@ -47,9 +48,8 @@ class LatticeFormat:
             return read_slf(text, pocketsphinx=self.name == "pocketsphinx")
         except FormatError as error:  # among many in a file, a line number alone says little
             name = (_KALDI_KEY if self.is_kaldi else _SLF_KEY).search(text.text)
-            message, _, hint = str(error).partition("\n")
-            if name and name[1] != text.file_stem and f"lattice {name[1]}" not in message:
-                raise FormatError(f"{message} (in lattice {name[1]})", hint) from error
+            if name and name[1] != text.file_stem and f"lattice {name[1]}" not in error.message:
+                raise FormatError(f"{error.message} (in lattice {name[1]})", error.hint) from error
             raise
 
     def lines(self, lattice: Lattice) -> Iterator[str]:

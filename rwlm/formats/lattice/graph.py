@@ -1,6 +1,5 @@
 """A lattice, whatever its format. Scores are natural logs, and higher is better."""
 
-import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +9,7 @@ import numpy as np
 from rwlm.arrays import Doubles, Flags, Indices, starts_of
 from rwlm.errors import FormatError
 from rwlm.kernels.lattice import finish_order, push_scores
-from rwlm.text import SENTENCE_END, SENTENCE_START
+from rwlm.text import SENTENCE_END, SENTENCE_START, as_one_word
 
 NULL = "!NULL"
 END_LABELS = frozenset({SENTENCE_END, "!SENT_END", "!EXIT"})
@@ -46,7 +45,7 @@ class Lattice:
     @property
     def key(self) -> str:
         """The utterance's name as one field."""
-        return re.sub(r"[\0- ]+", "_", self.utterance)
+        return as_one_word(self.utterance)
 
     def error(self, message: str, hint: str = "") -> FormatError:
         return FormatError(f"{self.place}: lattice {self.utterance}: {message}", hint)

@@ -11,10 +11,11 @@ from rwlm.files import PathLike
 from rwlm.formats.fields import Fields
 from rwlm.formats.lattice.graph import Lattice
 from rwlm.formats.lattice.sources import LatticeText
-from rwlm.text import read_lines, split_words
+from rwlm.text import read_rows
 
 EPSILON = "<eps>"
 _BLANK_LINES = re.compile(r"\n[ \t\n]*\n")
+_WORDS = "--words takes the words.txt of the graph that was decoded with."
 _LAYOUT = (
     "After its key, a lattice has lines `from to word graph,acoustic,alignment` and "
     "`state graph,acoustic,alignment`, and then a blank line. Check --format too."
@@ -24,15 +25,13 @@ _LAYOUT = (
 def read_symbols(path: PathLike, encoding: str = "utf-8") -> dict[int, str]:
     """Kaldi's words.txt."""
     symbols: dict[int, str] = {}
-    for number, line in read_lines(path, encoding):
-        if fields := split_words(line):
-            if len(fields) != 2 or not fields[1].isdecimal() or len(fields[1]) > 18:
-                raise FormatError(
-                    f"{path}:{number}: {line[:40]!r} is not `word id`",
-                    hint="--words takes the words.txt of the graph that was decoded with.",
-                )
-            if symbols.setdefault(int(fields[1]), fields[0]) != fields[0]:
-                raise FormatError(f"{path}:{number}: id {fields[1]} already has a word")
+    for number, fields in read_rows(path, encoding):
+        if len(fields) != 2 or not fields[1].isdecimal() or len(fields[1]) > 18:
+            raise FormatError(
+                f"{path}:{number}: {' '.join(fields)[:40]!r} is not `word id`", _WORDS
+            )
+        if symbols.setdefault(int(fields[1]), fields[0]) != fields[0]:
+            raise FormatError(f"{path}:{number}: id {fields[1]} already has a word")
     return symbols | {0: EPSILON}
 
 
@@ -71,7 +70,7 @@ def read_kaldi(source: LatticeText, symbols: Mapping[int, str], frame_shift: flo
         raise fields.error(
             1 + (words == labels.index("")).argmax(),
             f"lattice {utterance}: word {word_ids[labels.index('')]} is not in the symbol table",
-            hint="--words takes the words.txt of the graph that was decoded with.",
+            hint=_WORDS,
         )
 
     first_commas, weight_ends = first_commas[weighted], ends[lasts[weighted]]

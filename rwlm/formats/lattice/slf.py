@@ -103,9 +103,8 @@ def read_graph(
     for name, scale_name in fixed_scores.items():
         scale = table.header_number(scale_name)
         if (name in links or name in nodes) and scale != 0:
-            acoustic += (scale or 1) * (
-                log_of(links, name) + by_node(log_of(nodes, name), 0)[owners]
-            )
+            scores = log_of(links, name) + by_node(log_of(nodes, name), 0)[owners]
+            acoustic += (scale or 1) * scores
     language_name = "l" if "l" in links else "n"
     times = by_node(nodes.numbers("t", np.nan), np.nan) * (table.header_number("tscale") or 1)
 

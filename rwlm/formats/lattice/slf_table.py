@@ -9,6 +9,7 @@ from rwlm.arrays import Doubles, Flags, Indices
 from rwlm.errors import FormatError
 from rwlm.formats.fields import Fields
 from rwlm.formats.lattice.sources import LatticeText
+from rwlm.text import number_or_nan
 
 _SHORT_NAMES = {
     "VERSION": "V",
@@ -175,11 +176,8 @@ class SlfTable:
         if name not in self.header:
             return None
         line, value = self.header[name]
-        try:
-            if np.isfinite(number := float(value)):
-                return number
-        except ValueError:
-            pass
+        if np.isfinite(number := number_or_nan(value)):
+            return number
         raise self.fields.error(line, f"{name}= should be a number, but is {value[:40]!r}")
 
     def unreadable_escapes(self) -> FormatError:

@@ -1,17 +1,15 @@
 """Cutting files into the texts of single lattices, so that a bad one spoils no other."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from rwlm.errors import FormatError
-from rwlm.files import PathLike
+from rwlm.files import PathLike, bare_name, visible_files
 from rwlm.text import read_blocks
 
 MAX_CHARACTERS = 200_000_000  # of one lattice: some three million links
-# Only these leave a file's name, since ids such as sw2001.A contain dots too.
-_EXTENSIONS = re.compile(r"(?<=.)(\.(gz|bz2|xz|zst|slf|lat|lattice|htk|txt|rescored))+$", re.I)
+_EXTENSIONS = ".slf", ".lat", ".lattice", ".htk", ".txt", ".rescored"
 
 # Finds where new lattices begin in each block of one file.
 Cutter: TypeAlias = Callable[[str], Iterable[int]]
@@ -28,15 +26,14 @@ class LatticeText(NamedTuple):
 
     @property
     def file_stem(self) -> str:
-        return _EXTENSIONS.sub("", Path(self.path).name)
+        return bare_name(self.path, _EXTENSIONS)
 
 
 def lattice_files(paths: Iterable[PathLike]) -> Iterator[PathLike]:
     """A folder stands for its files, by name."""
     for path in paths:
         if path != "-" and Path(path).is_dir():
-            files = [file for file in Path(path).iterdir() if not file.name.startswith(".")]
-            if not files:
+            if not (files := visible_files(path)):
                 raise FormatError(f"{path}: the folder holds no lattices")
             yield from sorted(files)
         else:

@@ -12,6 +12,7 @@ from types import ModuleType
 from rwlm.errors import FormatError, UsageError
 from rwlm.files import PathLike, write_text
 from rwlm.formats.nbest.lists import NBest, Rescored
+from rwlm.text import is_one_word
 
 FORMATS = ("kaldi", "srilm", "moses", "jsonl")
 
@@ -32,7 +33,7 @@ def read_lists(path: PathLike, format: str, encoding: str = "utf-8") -> Iterator
                 hint="Keep the hypotheses of an utterance together, and give each utterance an "
                 "id of its own.",
             )
-        if not nbest.utterance or any(space in nbest.utterance for space in " \t\r\n"):
+        if not is_one_word(nbest.utterance):
             raise FormatError(
                 f"{nbest.place}: {nbest.utterance!r} cannot be an utterance id",
                 hint="An id is the first field of a transcript, so it must be one word.",

@@ -15,10 +15,9 @@ from rwlm.formats.nbest.lists import (
     Rescored,
     Scores,
     gather,
-    hypothesis_words,
     parse_score,
 )
-from rwlm.text import read_lines
+from rwlm.text import read_lines, sentence_words
 
 # The names under which decoders write each field. The first that is present counts.
 _ID_KEYS = ("utt", "utt_id", "id", "audio_filepath")
@@ -75,7 +74,7 @@ def _entry(fields: dict[str, Any], path: PathLike, line: int) -> Entry:
     text = fields[_key(fields, _TEXT_KEYS, path, line)]
     if not isinstance(text, str) or not isinstance(utterance, str | int):
         raise FormatError(f"{path}:{line}: the text and the id should be strings", _EXAMPLE)
-    words = hypothesis_words(text.replace("\n", " ").replace("\r", " "))
+    words = sentence_words(text)
     score_key = _key(fields, _SCORE_KEYS, path, line)
     score = parse_score(fields[score_key], score_key, path, line)
     length = parse_score(fields.get("n_words", len(words)), "n_words", path, line)

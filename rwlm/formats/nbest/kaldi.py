@@ -8,19 +8,17 @@ from itertools import zip_longest
 from pathlib import Path
 
 from rwlm.errors import FormatError
-from rwlm.files import PathLike, write_text
+from rwlm.files import COMPRESSIONS, PathLike, new_folder, write_text
 from rwlm.formats.nbest.lists import (
-    COMPRESSIONS,
     Entry,
     Hypothesis,
     NBest,
     OldLm,
     Rescored,
     gather,
-    new_folder,
     parse_score,
 )
-from rwlm.text import read_lines, split_words, without_markers
+from rwlm.text import read_rows, without_markers
 
 _LAYOUT = (
     "A Kaldi list is a folder with words_text, and either ac_cost and lm_cost, "
@@ -56,14 +54,8 @@ def read(folder: PathLike, encoding: str) -> Iterator[NBest]:
     return gather(_entries(text, present, kind, encoding), text)
 
 
-def _rows(path: Path, encoding: str) -> Iterator[tuple[int, list[str]]]:
-    for number, line in read_lines(path, encoding):
-        if fields := split_words(line):
-            yield number, fields
-
-
 def _entries(text: Path, costs: dict[str, Path], kind: OldLm, encoding: str) -> Iterator[Entry]:
-    archives = [_rows(path, encoding) for path in (text, *costs.values())]
+    archives = [read_rows(path, encoding) for path in (text, *costs.values())]
     for text_row, *cost_rows in zip_longest(*archives):
         if text_row is None:
             longer = next(path for path, row in zip(costs.values(), cost_rows, strict=True) if row)

@@ -1,21 +1,15 @@
 """What the readers of n-best lists produce and their writers take. Scores are natural logs."""
 
-import math
-import shutil
-import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from enum import Enum, auto
 from itertools import groupby
 from operator import attrgetter
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from rwlm.errors import FormatError, RwlmError
+from rwlm.errors import FormatError
 from rwlm.files import PathLike
-from rwlm.text import split_words, without_markers
+from rwlm.text import number_or_nan
 
-COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 # Beyond any real score, and small enough for weighted sums to stay finite.
 _LARGEST_SCORE = 1e100
 
@@ -84,16 +78,8 @@ class Rescored(NamedTuple):
         return self.ranked()[0][0].words
 
 
-def hypothesis_words(text: str) -> list[str]:
-    return without_markers(split_words(text))
-
-
 def parse_score(value: Any, what: str, path: PathLike, line: int) -> float:
-    try:
-        score = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        score = math.nan
-    if not abs(score) < _LARGEST_SCORE:
+    if not abs(score := number_or_nan(value)) < _LARGEST_SCORE:
         raise FormatError(
             f"{path}:{line}: {what} should be a finite number, but is {value!r:.40}",
             hint="Correct the line, or check that --format names the format of the file.",
@@ -115,18 +101,3 @@ def gather(entries: Iterable[Entry], path: PathLike) -> Iterator[NBest]:
                 )
         hypotheses = [entry.hypothesis for entry in group]
         yield NBest(utterance, hypotheses, first.old_lm, f"{path}:{group[0].line}")
-
-
-@contextmanager
-def new_folder(path: PathLike) -> Iterator[Path]:
-    """Give a temporary folder to fill, which becomes `path` if the block succeeds."""
-    target = Path(path).resolve()
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise RwlmError(f"{path}: already exists", hint="Name a new or empty folder with -o.")
-    temporary = target.with_name(f".{uuid.uuid4().hex[:8]}.partial.{target.name}")
-    temporary.mkdir(parents=True)
-    try:
-        yield temporary
-        temporary.replace(target)
-    finally:
-        shutil.rmtree(temporary, ignore_errors=True)

@@ -13,10 +13,9 @@ from rwlm.formats.nbest.lists import (
     Rescored,
     Scores,
     gather,
-    hypothesis_words,
     parse_score,
 )
-from rwlm.text import read_lines, split_words
+from rwlm.text import read_lines, sentence_words, split_words
 
 _SEPARATOR = "|||"
 _OWN_LABEL = re.compile(r"RWLM\d+=|rwlm\d*:")
@@ -35,7 +34,7 @@ def _entry(text: str, path: PathLike, line: int) -> Entry:
             f"{path}:{line}: has {len(fields)} of the 4 fields that Moses writes",
             hint="Each line is: number ||| text ||| features ||| total",
         )
-    words = hypothesis_words(fields[1])
+    words = sentence_words(fields[1])
     features = _features(fields[2], path, line)
     score, kind = parse_score(fields[3], "the total", path, line), OldLm.UNUSED
     old_lm = features.get("lm0") or features.get("lm")

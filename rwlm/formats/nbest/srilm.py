@@ -6,45 +6,34 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rwlm.errors import FormatError
-from rwlm.files import PathLike, write_text
+from rwlm.files import PathLike, bare_name, new_folder, visible_files, write_text
 from rwlm.formats.nbest.lists import (
-    COMPRESSIONS,
     Hypothesis,
     NBest,
     OldLm,
     Rescored,
-    new_folder,
     parse_score,
 )
-from rwlm.text import SENTENCE_END, SENTENCE_START, read_lines, split_words
+from rwlm.text import SENTENCE_END, SENTENCE_START, read_rows
 
 LN_10 = math.log(10)
 BYTELOG = 1024 / 10000.5  # in natural logs
 _NOT_WORDS = {SENTENCE_START, SENTENCE_END, "-pau-"}
-# Only these leave a file's name, since ids such as sw2001.A contain dots too.
-_EXTENSIONS = {*COMPRESSIONS, ".nbest", ".score", ".scores", ".hyp", ".hyps", ".list", ".txt"}
+_EXTENSIONS = ".nbest", ".score", ".scores", ".hyp", ".hyps", ".list", ".txt"
 _TIMED_FIELDS = 11  # word ( st: S et: E g: G a: A )
 
 
 def read(path: PathLike, encoding: str) -> Iterator[NBest]:
-    files = [str(path)]
-    if Path(path).is_dir():
-        visible = (str(file) for file in Path(path).iterdir() if not file.name.startswith("."))
-        files = sorted(visible, key=_utterance_of)
-    for file in files:
-        yield _read_list(file, encoding)
+    for file in sorted(visible_files(path), key=_utterance_of) if Path(path).is_dir() else [path]:
+        yield _read_list(str(file), encoding)
 
 
-def _utterance_of(file: str) -> str:
-    path = Path(file)
-    while path.suffix.lower() in _EXTENSIONS:
-        path = Path(path.stem)
-    return path.name
+def _utterance_of(file: PathLike) -> str:
+    return bare_name(file, _EXTENSIONS)
 
 
 def _read_list(path: str, encoding: str) -> NBest:
-    lines = read_lines(path, encoding)
-    rows = [(number, fields) for number, line in lines if (fields := split_words(line))]
+    rows = list(read_rows(path, encoding))
     if not rows:
         raise FormatError(
             f"{path}: is empty",

@@ -2,7 +2,9 @@
 
 import logging
 import math
+import shlex
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from rwlm.formats.rwthlm.names import ACTIVATIONS, Field, parse_name, spelled
 from rwlm.formats.rwthlm.network import Header, Layout, read_network, write_network
 from rwlm.formats.rwthlm.vocabulary import (
     BOUNDARY,
+    WORD,
     Words,
     in_internal_order,
     read_vocabulary,
@@ -30,7 +33,8 @@ _log = logging.getLogger("rwlm")
 
 
 def import_model(source: Source) -> StoredModel:
-    source.allow_settings()
+    if source.settings:
+        raise UsageError(f"--set {min(source.settings)} does not apply to {source.path}")
     fields, size = parse_name(source.path), Path(source.path).stat().st_size
     boundary = source.end or BOUNDARY
     readings = read_vocabulary(source.vocab, boundary, source.encoding)
@@ -64,6 +68,11 @@ def export_model(model: StoredModel, destination: Destination) -> None:
             )
 
     names = list(vocabulary.words)
+    for word in filterfalse(WORD.fullmatch, names):
+        raise RwlmError(
+            f"rwthlm would split the word {word!r}",
+            hint="Remove form feeds and vertical tabs from the text, and train again.",
+        )
     if "rwthlm" not in model.notes and BOUNDARY not in vocabulary:
         names[vocabulary.end_id] = BOUNDARY
     sizes = native.architecture.class_sizes or (1,) * len(names)
@@ -95,12 +104,14 @@ def export_model(model: StoredModel, destination: Destination) -> None:
     header = Header(**model.notes["rwthlm"]) if "rwthlm" in model.notes else _FRESH
     write_network(path, layout, header, network, {})
     write_vocabulary(vocabulary_path, words)
-    options = f"--vocab {vocabulary_path} --word-wrapping verbatim" + " --no-bias" * (not has_bias)
+    options = ["--vocab", str(vocabulary_path), "--word-wrapping", "verbatim"]
+    options += ["--no-bias"] * (not has_bias)
     if names[vocabulary.end_id] != BOUNDARY:
-        options += f" --map-sb '{vocabulary.end}'"
+        options += ["--map-sb", vocabulary.end]
     if vocabulary.unknown in vocabulary:
-        options += " --unk" + f" --map-unk '{vocabulary.unknown}'" * (vocabulary.unknown != UNKNOWN)
-    _log.info(f"Wrote {path}. rwthlm needs -{spelled(fields)} to end its name, and: {options}")
+        options += ["--unk"] + ["--map-unk", vocabulary.unknown] * (vocabulary.unknown != UNKNOWN)
+    needs = f"-{spelled(fields)} to end its name, and: {shlex.join(options)}"
+    _log.info(f"Wrote {path}. rwthlm needs {needs}")
 
 
 def _fields(network: Network) -> tuple[list[Field], dict[int, Layer]]:
@@ -108,11 +119,8 @@ def _fields(network: Network) -> tuple[list[Field], dict[int, Layer]]:
     fields, layers = [Field("i", network.embedding.shape[1])], {}
     for number, layer in enumerate(network.layers, 1):
         cell, kind = layer.cell, _type(layer)
-        if (
-            isinstance(cell, History)
-            and fields == [Field("i", layer.input_width)]
-            and cell.width < 10
-        ):
+        on_word_vectors = fields == [Field("i", layer.input_width)]
+        if isinstance(cell, History) and on_word_vectors and cell.width < 10:
             fields[0] = Field("i", layer.output_width, cell.width)
         elif kind and getattr(cell, "input_weights", True):
             layers[len(fields)] = layer

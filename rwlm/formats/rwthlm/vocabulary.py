@@ -15,14 +15,14 @@ from rwlm.vocabulary import Vocabulary
 
 BOUNDARY = "<sb>"
 _BLANK = "<blank-line>"
-_WORD = re.compile(r"[^ \t\v\f]+")
+WORD = re.compile(r"[^ \t\v\f]+")
 
 
 def read_fields(path: PathLike, encoding: str | None) -> Iterator[tuple[int, list[str]]]:
     """Each line's number and words. With no `encoding` they are byte strings, as in rwthlm."""
     errors = "strict" if encoding else "surrogateescape"
     for number, line in read_lines(path, encoding or "utf-8", errors):
-        yield number, _WORD.findall(line)
+        yield number, WORD.findall(line)
 
 
 @dataclass(frozen=True)

@@ -37,9 +37,8 @@ class ClassOutput(Output):
             tokens = np.bincount(pairs // len(x), minlength=len(self.sizes))
             grouped = products.gather(x, (pairs % len(x)).astype(np.int32))
             log_sums = self.softmax.normalise(grouped, kind, tokens).log_sums
-            log_probs[shared] += (
-                self.softmax.logits(x, rows[shared], words[shared]) - log_sums[pair_of]
-            )
+            logits = self.softmax.logits(x, rows[shared], words[shared])
+            log_probs[shared] += logits - log_sums[pair_of]
         return log_probs
 
     def distribution(self, x: Floats, kind: Kind) -> Floats:

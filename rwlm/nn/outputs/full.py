@@ -20,9 +20,8 @@ class FullOutput(Output):
             self.bias.value[:] = np.log((counts + 0.5) / (counts + 0.5).sum())
 
     def log_probs(self, x: Floats, rows: Ids, words: Ids, kind: Kind) -> Floats:
-        log_sums = [
-            self.softmax.normalise(x[part], kind).log_sums for part in self._parts(x, 2**23)
-        ]
+        parts = self._parts(x, 2**23)
+        log_sums = [self.softmax.normalise(x[part], kind).log_sums for part in parts]
         return self.softmax.logits(x, rows, words) - np.concatenate(log_sums)[rows]
 
     def distribution(self, x: Floats, kind: Kind) -> Floats:

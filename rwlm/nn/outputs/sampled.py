@@ -20,9 +20,7 @@ class SampledOutput(FullOutput):
         self._samples = min(samples, len(counts))
         ranked = np.sort(weights)[::-1]
         tails = np.cumsum(ranked[::-1])[::-1][: self._samples]
-        factors = (
-            self._samples - np.arange(self._samples)
-        ) / tails  # k, if the first i are certain
+        factors = (self._samples - np.arange(self._samples)) / tails  # k if the first i are certain
         certain = np.argmax(factors * ranked[: self._samples] <= 1 + 1e-9)
         inclusion = np.minimum(1, factors[certain] * weights)
         self._log_inclusion = np.log(inclusion).astype(np.float32)
@@ -48,9 +46,8 @@ class SampledOutput(FullOutput):
         weight, bias = negatives.weight, negatives.bias
         assert bias is not None
         weight.value = products.gather(self.weight.value, words)
-        bias.value = (0 if self.bias is None else self.bias.value[words]) - self._log_inclusion[
-            words
-        ]
+        biases = 0 if self.bias is None else self.bias.value[words]
+        bias.value = biases - self._log_inclusion[words]
         for parameter in weight, bias:
             parameter.grad = pool.empty(parameter.shape)
             parameter.derived.clear()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rwlm.arrays import Floats, Ids, Indices, starts_of
+from rwlm.arrays import Floats, Ids, Indices, positions_in_runs, starts_of
 from rwlm.kernels import pool, rows
 from rwlm.kernels import softmax as kernels
 from rwlm.kernels.packing import NOTHING, Kind, Packed, empty_panels, empty_rows
@@ -119,9 +119,8 @@ class Softmax:
         if len(blocks) == len(self._blocks):
             add = self.weight.touch_all()
         else:
-            sizes = blocks[:, WORDS]
-            shifts = (blocks[:, kernels.FIRST_WORD] - starts_of(sizes)[:-1]).repeat(sizes)
-            self.weight.touch((np.arange(len(shifts)) + shifts).astype(np.int32))
+            words = positions_in_runs(blocks[:, kernels.FIRST_WORD], blocks[:, WORDS])
+            self.weight.touch(words.astype(np.int32))
             add = True
         shares = pool.empty((tasks * count, width))
         kernels.backpropagate(

@@ -11,6 +11,7 @@ from rwlm.errors import FormatError
 from rwlm.formats.lattice.graph import Lattice
 from rwlm.kernels.lattice import FULL, cut_waves, push_scores, split_by_context
 from rwlm.lm.ngram import NgramModel
+from rwlm.tasks.batching import batched
 
 MAX_SPLIT_LINKS = 20_000_000
 BATCH_LATTICES = 256
@@ -168,13 +169,8 @@ def batches(
     items: Iterable[Item | FormatError], links_of: Callable[[Item], int], most_links: int
 ) -> Iterator[list[Item | FormatError]]:
     """Runs of lattices to search together. Errors keep their places among them."""
-    batch: list[Item | FormatError] = []
-    links = 0
-    for item in items:
-        batch.append(item)
-        links += 0 if isinstance(item, FormatError) else links_of(item)
-        if links >= most_links or len(batch) == BATCH_LATTICES:
-            yield batch
-            batch, links = [], 0
-    if batch:
-        yield batch
+
+    def size_of(item: Item | FormatError) -> int:
+        return 0 if isinstance(item, FormatError) else links_of(item)
+
+    return batched(items, size_of, most_links, BATCH_LATTICES)

@@ -4,7 +4,7 @@ import numpy as np
 
 from rwlm.arrays import Floats, Ids, Indices
 from rwlm.errors import RwlmError
-from rwlm.formats.fields import Lexicon
+from rwlm.formats.lexicon import Lexicon
 from rwlm.lm.base import LanguageModel, States
 
 ROOT = 0
@@ -59,9 +59,8 @@ class Histories:
 
         Only these histories, their children and those that are `waiting` may be extended later.
         """
-        self._give_states(
-            np.unique(histories[self._rows[histories] == _NO_ROW]), histories, waiting
-        )
+        bare = np.unique(histories[self._rows[histories] == _NO_ROW])
+        self._give_states(bare, histories, waiting)
         known = len(self._index)
         children = self._index.row_ids(np.stack([histories, words], axis=1))
         if (count := len(self._index)) > known:

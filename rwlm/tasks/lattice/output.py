@@ -10,13 +10,14 @@ from typing import TypeAlias
 from urllib.parse import quote
 
 from rwlm.errors import FormatError, RwlmError
-from rwlm.files import write_text
+from rwlm.files import new_folder, write_text
 from rwlm.formats.lattice.files import LatticeFormat
 from rwlm.formats.lattice.graph import Lattice
-from rwlm.formats.nbest.lists import new_folder
 from rwlm.tasks.lattice.rescored import Rescored
+from rwlm.text import as_one_word
 
 _Writer: TypeAlias = Callable[[Lattice, str], object]
+_ON_ONE_LINE = str.maketrans("\r\n", "  ")  # SLF can spell these within a word
 _log = logging.getLogger("rwlm")
 
 
@@ -85,10 +86,10 @@ def _writer(output: str, extension: str) -> Iterator[_Writer]:
 def _lines(result: Rescored, format: LatticeFormat, emit: str, list_size: int) -> Iterator[str]:
     key = result.lattice.key
     if emit == "best":
-        yield " ".join([key, *result.best.words])
+        yield " ".join([key, *result.best.words]).translate(_ON_ONE_LINE)
     elif emit == "ctm":
         for start, end, word in result.timed_words():
-            yield f"{key} 1 {start:.3f} {end - start:.3f} {word}"
+            yield f"{key} 1 {start:.3f} {end - start:.3f} {as_one_word(word)}"
     elif emit == "nbest":
         for rank, path in enumerate(result.nbest(list_size), 1):
             record = {

@@ -26,7 +26,7 @@ class Rescored:
 
     @cached_property
     def _best(self) -> Indices:
-        return self.tree.best_path(self.lattice.order == self.lattice.end)
+        return self.tree.best_path(self.lattice.positions[self.lattice.end])
 
     @property
     def best(self) -> Path:

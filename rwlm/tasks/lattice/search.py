@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rwlm.arrays import Doubles, Flags, Indices, starts_of
-from rwlm.formats.fields import Lexicon
+from rwlm.arrays import Doubles, Flags, Indices, positions_in_runs, starts_of
+from rwlm.formats.lexicon import Lexicon
 from rwlm.kernels.lattice import SILENT
 from rwlm.lm.base import LanguageModel, States
 from rwlm.tasks.lattice.graph import Graph
@@ -51,9 +51,9 @@ class Tree(NamedTuple):
     def survived(self) -> Flags:
         return self.heirs == np.arange(len(self.heirs))
 
-    def best_path(self, ends: Flags) -> Indices:
-        """The hypotheses along the best path to any of the positions `ends`, after the first."""
-        complete = np.flatnonzero(ends[self.nodes] & self.survived)
+    def best_path(self, end: int) -> Indices:
+        """The hypotheses along the best path to the node at position `end`, after the first."""
+        complete = np.flatnonzero((self.nodes == end) & self.survived)
         path = [complete[self.scores[complete].argmax()]]
         while path[-1]:
             path.append(self.parents[path[-1]])
@@ -146,11 +146,10 @@ class _Search:
         graph, contexts = self.graph, self.contexts[survivors]
         self.heirs[survivors] = survivors
         counts = graph.link_counts[contexts]
-        firsts = starts_of(counts)
-        if self.count + firsts[-1] > MAX_HYPOTHESES:
+        if self.count + counts.sum() > MAX_HYPOTHESES:
             raise SearchTooLargeError(f"needs over {MAX_HYPOTHESES:,} hypotheses")
         parents = survivors.repeat(counts)
-        links = np.arange(firsts[-1]) + (self.first_links[contexts] - firsts[:-1]).repeat(counts)
+        links = positions_in_runs(self.first_links[contexts], counts)
         if self.pruning.link_beam < math.inf:
             estimates = self.scores[survivors] + graph.ahead[contexts]
             deficits = np.maximum(self.best_rivals[graph.rivals[contexts]] - estimates, 0)

@@ -28,10 +28,8 @@ def _forward(network: Network, windows: Ids, kind: Kind) -> tuple[Floats, list[R
         if isinstance(layer.cell, History):
             x = x.reshape(len(windows), -1)
         else:
-            steps = at_once(len(x))
-            runs.append(
-                layer.run(x, steps, np.zeros((len(x), layer.state_width), np.float32), kind)
-            )
+            zeros = np.zeros((len(x), layer.state_width), np.float32)
+            runs.append(layer.run(x, at_once(len(x)), zeros, kind))
             x = runs[-1].outputs
     return x, runs
 

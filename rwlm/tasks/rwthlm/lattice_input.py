@@ -68,9 +68,8 @@ def read_input(path: str, vocabulary: Vocabulary, options: LatticeOptions) -> In
     (source,) = read_texts(path, "utf-8", lambda block: (), errors="surrogateescape")
     table = SlfTable(source)
     lattice = _checked(read_graph(source, table, _unquoted, fixed_scores={"a": ""})[0], table)
-    if (penalty := lattice.weights.get("word_penalty")) or (
-        options.lm_scale == 1 != lattice.weights.get("lm_scale", 1)
-    ):
+    penalty, scale = lattice.weights.get("word_penalty"), lattice.weights.get("lm_scale", 1)
+    if penalty or (options.lm_scale == 1 and scale != 1):
         _log.warning(
             f"{path}: as in rwthlm, {'wdpenalty' if penalty else 'lmscale'}= in the header is "
             "not used. `rwlm lattice-rescore` uses it."

@@ -9,10 +9,12 @@ import numpy as np
 
 from rwlm.arrays import Indices
 from rwlm.formats.lattice.slf import log_base
+from rwlm.formats.lattice.slf_table import quote
 from rwlm.kernels.lattice import SILENT
 from rwlm.tasks.lattice.results import link_scores
 from rwlm.tasks.lattice.search import Tree
 from rwlm.tasks.rwthlm.lattice_input import Input
+from rwlm.text import as_one_word
 from rwlm.vocabulary import Vocabulary
 
 _LANGUAGE = re.compile(r"(?<![^ \t])(l|language)=[^ \t]+")
@@ -21,14 +23,10 @@ _ACOUSTIC = re.compile(r"(?<![^ \t])(a|acoustic)=[^ \t]+")
 
 class Report:
     def __init__(self, given: Input, tree: Tree, vocabulary: Vocabulary) -> None:
-        self.given, self.lattice, self.tree, self.vocabulary = (
-            given,
-            given.lattice,
-            tree,
-            vocabulary,
-        )
+        self.given, self.lattice = given, given.lattice
+        self.tree, self.vocabulary = tree, vocabulary
         self.path = str(given.source.path)
-        self.best = tree.best_path(self.lattice.order == self.lattice.end)
+        self.best = tree.best_path(self.lattice.positions[self.lattice.end])
         assert self.lattice.times is not None
         self.seconds = self.lattice.times / 100
 
@@ -55,7 +53,8 @@ class Report:
             links.pop()
         for link in links:
             start, end = self.seconds[lattice.sources[link]], self.seconds[lattice.targets[link]]
-            yield f"{self.path} 1 {start:.3f} {end - start:.3f} {self._word(link)}"
+            name, word = as_one_word(self.path), as_one_word(self._word(link))
+            yield f"{name} 1 {start:.3f} {end - start:.3f} {word}"
 
     def rescored_lattice(self) -> Iterator[str]:
         table = self.given.table
@@ -82,7 +81,7 @@ class Report:
         ends = np.flatnonzero(nodes == lattice.end)
 
         yield "VERSION=1.0"
-        yield f"UTTERANCE={os.path.splitext(self.path.removesuffix('.gz'))[0]}"
+        yield f"UTTERANCE={quote(os.path.splitext(self.path.removesuffix('.gz'))[0])}"
         yield f"lmscale={lm_scale:g}"
         yield f"NODES={len(nodes) + 1}"
         yield f"LINKS={len(parents) + len(ends)}"

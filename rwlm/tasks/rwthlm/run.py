@@ -1,14 +1,13 @@
 """One call of rwthlm: the vocabulary, the network, and then perplexity, lattices or training."""
 
-import io
 import logging
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rwlm.errors import FormatError, UsageError
+from rwlm.files import is_special, write_text
 from rwlm.formats.rwthlm.names import parse_name
 from rwlm.formats.rwthlm.network import Contents, Layout, read_network
 from rwlm.formats.rwthlm.vocabulary import Words, read_vocabulary, write_vocabulary
@@ -25,8 +24,11 @@ _log = logging.getLogger("rwlm")
 
 def run(settings: Settings, lattices: Sequence[str], lattice_options: dict[str, Any]) -> None:
     """The command line has checked that the options suit one another."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    with write_text("-", errors="surrogateescape"):  # words are byte strings
+        _run(settings, lattices, lattice_options)
+
+
+def _run(settings: Settings, lattices: Sequence[str], lattice_options: dict[str, Any]) -> None:
     scoring = bool(settings.ppl or lattices)
     if scoring and not Path(settings.network).exists():
         raise FormatError(f"{settings.network}: does not exist", "NETWORK is the last argument.")
@@ -80,9 +82,7 @@ def _open(settings: Settings, training: bool) -> tuple[Layout, Contents | None]:
 
 def _readings(settings: Settings, is_new: bool) -> list[Words]:
     if settings.train and (is_new or not settings.vocab):
-        if not Path(settings.train).is_file() and (
-            Path(settings.train).exists() or settings.train == "-"
-        ):
+        if settings.train == "-" or is_special(settings.train):
             raise UsageError(f"{settings.train}: a pipe cannot be read twice, so pass --vocab FILE")
         if is_new:
             _log.warning(f"{settings.vocab} does not exist: building it from {settings.train}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rwlm.arrays import Ids, Indices, starts_of
+from rwlm.arrays import Ids, Indices, positions_in_runs, starts_of
 from rwlm.errors import FormatError
 from rwlm.formats.rwthlm.vocabulary import Words, read_fields
 from rwlm.tasks.rwthlm.settings import Settings
@@ -34,8 +34,7 @@ class Sequences(NamedTuple):
 
     def positions(self) -> Indices:
         """Of the predicted tokens, sequence by sequence."""
-        starts = starts_of(self.lengths)
-        return np.arange(starts[-1]) + (self.firsts - starts[:-1]).repeat(self.lengths)
+        return positions_in_runs(self.firsts, self.lengths)
 
 
 def _sentences(path: str, settings: Settings) -> Iterator[tuple[int, list[str]]]:
@@ -67,12 +66,10 @@ def read_sequences(path: str, words: Words, settings: Settings) -> Sequences:
             sentence.append(settings.map_sb)
         encoded = list(map(ids.get, sentence, repeat(unknown)))
         if unknown == NO_WORD and NO_WORD in encoded:
+            cure = "pass --unk" if settings.map_unk in ids else "train with it in the vocabulary"
             raise FormatError(
                 f"{path}:{number}: {sentence[encoded.index(NO_WORD)]!r} is not in the vocabulary",
-                hint=f"To score such words as {settings.map_unk}, "
-                + (
-                    "pass --unk." if settings.map_unk in ids else "train with it in the vocabulary."
-                ),
+                hint=f"To score such words as {settings.map_unk}, {cure}.",
             )
         if len(encoded) > longest:
             longest, longest_line = len(encoded), number
