@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rwlm.errors import FormatError
+from rwlm import memory
+from rwlm.errors import FormatError, RwlmError
 from rwlm.formats.arpa import read_arpa
 from rwlm.formats.fields import Fields
 from rwlm.lm.scoring import encode_sentences, score_sentences, score_tokens
@@ -206,3 +207,9 @@ def test_first_pass_scores_of_a_real_decoder(shared):
     sentences = [words[1:] for words in read_sentences(folder / "words_text.gz")]
     costs = [float(cost) for _, cost in read_sentences(folder / "lm_cost.gz")]
     assert math.isclose(abs(score_sentences(model, sentences) + costs).max(), 0, abs_tol=2e-3)
+
+
+def test_a_model_that_cannot_fit_is_refused_from_its_header(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "available_memory", lambda reserved: 1e9)
+    with pytest.raises(RwlmError, match=r"needs about 2\.7 GB"):  # 16 bytes each, and 2^28 slots
+        from_text(tmp_path, "\\data\\\nngram 1=100000000\n\\1-grams:\n")

@@ -11,6 +11,7 @@ from rwlm.kernels import ngram
 from rwlm.kernels.ngram import ABSENT, FIRST_WORD, START
 from rwlm.lm.base import LanguageModel, States, checked_ids, checked_states
 from rwlm.lm.forest import Forest
+from rwlm.memory import require_memory
 from rwlm.vocabulary import NO_WORD, Vocabulary
 
 MAX_NGRAMS = 2**30
@@ -29,11 +30,14 @@ class NgramTrie:
         self.values[FIRST_WORD + NO_WORD, 0] = _NO_WORD_LOG_PROB
 
     def _reserve(self, capacity: int) -> None:
+        slots = 1 << (capacity * 3 // 2).bit_length()
+        hint = "Prune it, for example with SRILM's `ngram -prune`."
+        require_memory(16 * capacity + 4 * slots, "the n-gram model", hint)
         keys, values = np.empty(capacity, np.int64), np.empty((capacity, 2), np.float32)
         keys[: self.count] = self.keys[: self.count]
         values[: self.count] = self.values[: self.count]
         self.keys, self.values = keys, values
-        self.table = np.zeros(1 << (capacity * 3 // 2).bit_length(), np.int32)
+        self.table = np.zeros(slots, np.int32)
         if self.count > self.unigrams:
             ngram.index_nodes(keys, self.table, self.unigrams, self.count)
 
