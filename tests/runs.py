@@ -20,7 +20,7 @@ from rwlm.training.trainer import Trainer
 from tests.conftest import ROOT
 
 TINY = {"layers": "embed:16,lstm:16", "batch_size": 6, "sequence_length": 8, "threads": 1}
-TINY |= {"epochs": 3, "warmup": 5, "learning_rate": 0.03, "output": "full"}
+TINY |= {"epochs": 3, "warmup": 5, "learning_rate": 0.03, "weight_decay": 0.1, "output": "full"}
 
 
 def write_chains(path, sentences, seed, words=40):
