@@ -14,7 +14,7 @@ from examples.treebank_text import WORK, write_treebank
 from rwlm.kernels.threads import thread_count
 
 ROOT = Path(__file__).resolve().parent.parent
-ROUNDS = int(os.environ.get("ROUNDS", "3"))
+ROUNDS = int(os.environ.get("ROUNDS", "2"))
 
 
 class Row(NamedTuple):

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import rwlm
-from benchmarks.harness import WORK, report
+from benchmarks.harness import WORK, report, treebank
 from benchmarks.jobs import CLIP, WARM_UP_SENTENCES, read_job
 from rwlm.config import Config
 from rwlm.lm.tokeniser import Tokeniser
@@ -23,7 +23,7 @@ def trained_model(layers: str, text: Path) -> Path:
     path = WORK / f"{layers.replace(':', '').replace(',', '-')}-{text.stem}.rwlm"
     if not path.exists():
         settings = {"layers": layers, "tie": False, "epochs": 1, "learning_rate": 0.004}
-        rwlm.train(path, train=text, dev=WORK / "valid.txt", overwrite=True, **settings)
+        rwlm.train(path, train=text, dev=treebank("valid", 300), overwrite=True, **settings)
     return path
 
 

@@ -113,7 +113,13 @@ def make_config(path: PathLike | None = None, **options: Any) -> Config:
     settings = {}
     if path is not None:
         settings = _checked(read_toml(path, UsageError, 'output = "full"'), f"{path}: ")
-    config = Config(**settings | _checked(options, ""))
+    given = _checked(options, "")
+    # The options win also over what the file implies about the output.
+    if given.keys() & {"classes", "num_classes"} or given.get("output", "classes") != "classes":
+        settings = {
+            k: v for k, v in settings.items() if k not in ("output", "classes", "num_classes")
+        }
+    config = Config(**settings | given)
     if not config.train or not config.dev:
         raise UsageError("training needs --train TEXT and --dev TEXT")
     if config.resume and config.overwrite:

@@ -17,6 +17,7 @@ from rwlm.nn.parameters import Parameters, uniform
 from rwlm.training.batches import Batches
 from rwlm.training.corpus import Corpus
 from rwlm.training.optimisers import OPTIMISERS
+from rwlm.training.recipe import choose_recipe
 from rwlm.training.run import train
 from tests.runs import before_updates
 
@@ -228,3 +229,20 @@ def test_optimisers_follow_a_float64_reference(optimizer, momentum):
         rule.step(rate, 0.25)
     for parameter, (value, _) in expected.items():
         np.testing.assert_allclose(parameter.value, value, atol=2e-5, err_msg=parameter.name)
+
+
+def test_options_win_over_what_a_config_file_implies(tmp_path):
+    (tmp_path / "sampled.toml").write_text('output = "sampled"')
+    (tmp_path / "classes.toml").write_text("num-classes = 5")
+    texts = {"train": "a", "dev": "b"}
+    assert make_config(tmp_path / "sampled.toml", **texts, num_classes=9).output is None
+    assert make_config(tmp_path / "classes.toml", **texts, output="full").num_classes is None
+
+
+def test_defaults_follow_the_size_of_the_text():
+    config = make_config(train="a", dev="b")
+    small, large = choose_recipe(config, 20_000, 2_000), choose_recipe(config, 10**8, 10**6)
+    assert (small.layers, small.output) == ("embed:128,lstm:128", "full")
+    assert large.layers == "embed:128,lstm:768,dense:128:activation=identity"
+    assert small.epochs > large.epochs == 1
+    assert small.dropout > large.dropout == 0

@@ -12,7 +12,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compiled(function: Function, **options: Any) -> Function:
-    dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher = njit(
+        nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options
+    )(function)
     dispatcher._cache = KernelCache(function)
     # Numba would compile a callee again for each constant that a caller passes.
     resolve = dispatcher.get_call_template
@@ -22,14 +24,9 @@ def _compiled(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """A function that allocates nothing, and so needs no reference counts shared by threads."""
-    return _compiled(function, _nrt=False)
+    return _compiled(function)
 
 
 def subkernel(function: Function) -> Function:
     """A `kernel` that only other kernels call, which spares compiling its entry from Python."""
-    return _compiled(function, _nrt=False, no_cpython_wrapper=True)
-
-
-def allocating_kernel(function: Function) -> Function:
-    """A function that may create arrays. It is slower to compile."""
-    return _compiled(function, _nrt=True)
+    return _compiled(function, no_cpython_wrapper=True)

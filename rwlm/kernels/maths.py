@@ -104,9 +104,8 @@ def rough_exp(x: Lanes) -> Lanes:
     """`exp_of_negative` at half the cost, to 1 part in 10^4."""
     x = maximum(x, x.like(-87.0)) * (1 / math.log(2))
     shifted = x + _EXPONENT_ROUNDER
-    return _polynomial(x - (shifted - _EXPONENT_ROUNDER), _EXP2_COEFFICIENTS) * _power_of_two(
-        shifted
-    )
+    fraction = x - (shifted - _EXPONENT_ROUNDER)
+    return _polynomial(fraction, _EXP2_COEFFICIENTS) * _power_of_two(shifted)
 
 
 @lanewise

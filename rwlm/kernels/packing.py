@@ -22,6 +22,7 @@ from rwlm.kernels.tile import interleave, transpose_words
 
 INT16_LENGTH, INT8_PEAK = 32760, 127
 NOTHING = np.empty(0, np.float32)  # for an optional array
+NO_ROWS = np.empty((0, 0), np.float32)  # for an optional matrix
 NO_DITHER = 0
 _STRIP_PANELS = 128 // LANES  # `pack_columns` reads 512 bytes of each row at a time
 
@@ -214,10 +215,8 @@ def pack_columns(
                 store(sums, column, load(sums, column) + load(totals, (1, column - first)))
         for start in range(0, depth, per_word(values)):
             for column in range(first, last, LANES):
-                inverse, total = (
-                    load(totals, (0, column - first)),
-                    load(totals, (2, column - first)),
-                )
+                inverse = load(totals, (0, column - first))
+                total = load(totals, (2, column - first))
                 for place in range(per_word(values)):
                     row, x = start + place, filled(0)
                     if row < depth:

@@ -82,9 +82,8 @@ def _strand_start(parents: Ids, roots: int, levels: Indices, part: int, parts: i
         token = levels[t]
         while token < levels[t + 1] and parents[token] < roots:
             token += 1
-        if levels[t] < token == levels[t + 1] and abs(levels[t] - wanted) < abs(
-            levels[best] - wanted
-        ):
+        is_start = levels[t] < token == levels[t + 1]
+        if is_start and abs(levels[t] - wanted) < abs(levels[best] - wanted):
             best = t
     return best
 

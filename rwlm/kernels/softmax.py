@@ -184,14 +184,10 @@ def combine(
             for block in range(first, last):
                 slot, word = blocks[block, FIRST_SLOT] + offset, blocks[block, FIRST_WORD]
                 if peaks[slot] > least_logit:
-                    own, least = (
-                        weight[word : word + blocks[block, WORDS]],
-                        least_logit - peaks[slot],
-                    )
-                    change = _correction(
-                        exps, slot, math.exp(least), x, n, own, bias[word:], peaks[slot]
-                    )
-                    total += change * math.exp(peaks[slot] - top)
+                    peak, least = peaks[slot], math.exp(least_logit - peaks[slot])
+                    own = weight[word : word + blocks[block, WORDS]]
+                    change = _correction(exps, slot, least, x, n, own, bias[word:], peak)
+                    total += change * math.exp(peak - top)
             log_sums[n] = top + math.log(total)
 
 

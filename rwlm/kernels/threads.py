@@ -8,15 +8,15 @@ from pathlib import Path
 
 from rwlm.errors import UsageError
 
-DEFAULT_CAP = 16
+DEFAULT_CAP, MOST_THREADS = 16, 256
 _chosen: int | None = None
 
 
 def set_threads(count: int | None) -> None:
     """Compute on `count` threads from now on, in the whole process. None restores the default."""
     global _chosen
-    if count is not None and count < 1:
-        raise UsageError(f"threads must be at least 1, not {count}")
+    if count is not None and not 1 <= count <= MOST_THREADS:
+        raise UsageError(f"threads must be from 1 to {MOST_THREADS}, not {count}")
     _chosen = count
 
 

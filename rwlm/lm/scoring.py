@@ -11,6 +11,8 @@ from rwlm.lm.base import LanguageModel, States
 from rwlm.lm.forest import grow_forest
 
 FOREST_TOKENS = 4096  # enough to fill the tiles, few enough for the work to stay in cache
+_MOST_SHARING = 3  # forests take up to this many times the tokens where prefixes are shared
+_SIDE_BY_SIDE = 64
 _NO_ROWS = np.empty(0, np.int32)
 
 
@@ -46,34 +48,31 @@ def _score_in_order(
     model: LanguageModel, tokens: Ids, starts: Indices, states: States | None
 ) -> Floats:
     log_probs = np.empty(len(tokens), np.float32)
-    first = 0
+    first, sharing = 0, 1.0  # tokens for each node of the last forest
     while first < len(starts) - 1:
-        last = int(starts.searchsorted(starts[first] + FOREST_TOKENS, "right")) - 1
-        if last == first:
-            last = _end_of_long_run(starts, first)
-        own = None if states is None else states[first:last]
-        _score_group(model, tokens, starts[first : last + 1], own, log_probs)
+        room = FOREST_TOKENS * min(sharing, _MOST_SHARING)
+        last = int(starts.searchsorted(starts[first] + int(room), "right")) - 1
+        if states is None and last > first:
+            span, roots = slice(starts[first], starts[last]), np.zeros(last - first, np.int32)
+            forest, nodes, _ = grow_forest(
+                tokens[span], starts[first : last + 1] - span.start, roots, 1
+            )
+            log_probs[span] = model.score_forest(model.start(), forest, _NO_ROWS)[0][nodes]
+            sharing = (len(nodes) + 1) / (len(forest.words) + 1)
+        else:
+            if last == first:  # too long for one forest; and one alone would waste the tiles
+                last = min(first + _SIDE_BY_SIDE, len(starts) - 1)
+            own = (
+                model.start().repeat(last - first, axis=0) if states is None else states[first:last]
+            )
+            _score_in_pieces(model, tokens, starts[first : last + 1], own, log_probs)
         first = last
     return log_probs
 
 
-def _end_of_long_run(starts: Indices, first: int) -> int:
-    """Sequences too long for one forest advance side by side, since one alone wastes the tiles."""
-    return min(first + FOREST_TOKENS // 64, len(starts) - 1)
-
-
-def _score_group(
-    model: LanguageModel, tokens: Ids, starts: Indices, states: States | None, log_probs: Floats
+def _score_in_pieces(
+    model: LanguageModel, tokens: Ids, starts: Indices, states: States, log_probs: Floats
 ) -> None:
-    span = slice(starts[0], starts[-1])
-    count = len(starts) - 1
-    if states is None and span.stop - span.start <= FOREST_TOKENS:
-        roots = np.zeros(count, np.int32)
-        forest, nodes, _ = grow_forest(tokens[span], starts - starts[0], roots, 1)
-        log_probs[span] = model.score_forest(model.start(), forest, _NO_ROWS)[0][nodes]
-        return
-    if states is None:
-        states = model.start().repeat(count, axis=0)
     done = starts[:-1].copy()
     while len(rows := np.flatnonzero(done < starts[1:])):
         lengths = (starts[1:] - done)[rows]

@@ -7,7 +7,7 @@ import numpy as np
 
 from rwlm.arrays import Floats, Ids, Indices, starts_of
 from rwlm.kernels import pool
-from rwlm.kernels.packing import NOTHING, Kind, Packed, empty_panels, empty_rows
+from rwlm.kernels.packing import NO_ROWS, NOTHING, Kind, Packed, empty_panels, empty_rows
 from rwlm.kernels.product import multiply
 from rwlm.kernels.recurrence import Product, run_steps
 from rwlm.kernels.team import leader
@@ -16,8 +16,6 @@ from rwlm.nn.cell import Cell
 from rwlm.nn.parameters import Initialiser, Parameter, Parameters, constant, uniform
 from rwlm.nn.plan import Plan
 from rwlm.nn.steps import Steps
-
-_ABSENT = np.empty((0, 0), np.float32)
 
 
 class Layer:
@@ -72,6 +70,11 @@ class Layer:
         """x (N, D) and attention (N, 1), contiguous, from the states `initial` (R, state_width)."""
         return Run(self, self.project(x, kind) | {0: x}, steps, initial, kind, attention)
 
+    def forget_packing(self) -> None:
+        """Free the packed weights, for a caller who will change them before it needs them again."""
+        for parameter in self.parameters.values():
+            parameter.derived = {k: v for k, v in parameter.derived.items() if k == "dropped"}
+
     def run_on_rows(self, x: Floats, rows: Ids, steps: Steps, initial: Floats, kind: Kind) -> "Run":
         """As `run` on x[rows], but each row of x meets the input weights only once, either way.
 
@@ -109,7 +112,7 @@ class Run:
         self._arrays: list[Floats] = []
         for index, buffer in enumerate(plan.buffers):
             if index in inputs or buffer.role == "input":
-                array = inputs.get(index, _ABSENT)
+                array = inputs.get(index, NO_ROWS)
             elif buffer.role == "attention":
                 assert attention is not None, "the layer was built to be given attention scores"
                 array = attention

@@ -49,12 +49,8 @@ class AdaptiveScorer:
         self._last_word = inner.vocabulary.end_id
         # Row 0 is carried from piece to piece, and row 1 stays blank.
         self._states = np.zeros((2, inner.start().shape[1]), np.float32)
-        size, weight, sharpness = (
-            adaptation.cache,
-            adaptation.cache_weight,
-            adaptation.cache_sharpness,
-        )
-        self._cache = NeuralCache(size, weight, sharpness, inner.network.output_width)
+        mixing = adaptation.cache_weight, adaptation.cache_sharpness
+        self._cache = NeuralCache(adaptation.cache, *mixing, inner.network.output_width)
         if adaptation.dynamic_rate:
             architecture = inner.network.architecture
             output = "classes" if architecture.class_sizes else "full"
@@ -76,22 +72,19 @@ class AdaptiveScorer:
         self._last_word = targets[-1]
         if self._adaptation.dynamic_rate:
             outputs = np.empty((len(targets), self._learner.output_width), np.float32)
-            spans = [
-                slice(at, at + SEGMENT_TOKENS) for at in range(0, len(targets), SEGMENT_TOKENS)
-            ]
-            log_probs = np.concatenate(
-                [self._learn(inputs[s], targets[s], outputs[s]) for s in spans]
-            )
+            log_probs = np.empty(len(targets), np.float32)
+            for first in range(0, len(targets), SEGMENT_TOKENS):
+                span = slice(first, first + SEGMENT_TOKENS)
+                log_probs[span] = self._learn(inputs[span], targets[span], outputs[span])
         else:
+            chain = Forest(inputs, *self._steps(inputs))
             last = np.array([len(inputs) + 1], np.int32)
-            rows, self._states[:1] = self._model.grow(
-                self._states, Forest(inputs, *self._steps(inputs)), last
-            )
+            rows, self._states[:1] = self._model.grow(self._states, chain, last)
             outputs = rows[2:]
             log_probs = self._model.log_probs_after(outputs, in_turn(len(targets)), targets)
-        return (
-            self._cache.mixed(log_probs, outputs, targets) if self._adaptation.cache else log_probs
-        )
+        if self._adaptation.cache:
+            return self._cache.mixed(log_probs, outputs, targets)
+        return log_probs
 
     def _steps(self, inputs: Ids) -> Steps:
         parents = in_turn(len(inputs)) + 1
@@ -105,9 +98,7 @@ class AdaptiveScorer:
         known = np.maximum(targets, 0)  # word 0 stands in where a vocabulary has no unknown token
         rows, last = np.zeros(len(inputs), np.int32), np.array([len(inputs) + 1], np.int32)
         batch = Batch(np.maximum(inputs, 0), known, self._steps(inputs), rows, last)
-        kind = (
-            self._model.precision.layers
-        )  # never int8, whose likely words only scoring recomputes
+        kind = self._model.precision.layers  # not int8, which needs likely words recomputed
         states = self._states[:, : self._learner.state_width]
         log_probs = add_gradients(
             self._learner, batch, states, Precision(kind, kind), 1 / SEGMENT_TOKENS, outputs=outputs

@@ -72,6 +72,7 @@ def add_gradients(
             runs.append(layer.run_on_rows(x, places, steps, states[:, columns], precision.layers))
         else:
             runs.append(layer.run(x, steps, states[:, columns], precision.layers))
+        layer.forget_packing()
         states[: len(batch.finals), columns] = runs[-1].states(batch.finals)
         x = products.drop_out(runs[-1].outputs, *masks[index + 1])
 
@@ -85,6 +86,7 @@ def add_gradients(
             before = batch.steps.parents - np.int32(len(states))
             _penalise_activations(runs[-1].outputs, before, scale * noise.activation_penalty, dy)
         dx = runs.pop().backward(dy, None, precision.weight_gradients).x
+        network.layers[len(runs)].forget_packing()
     dx = products.drop_out(dx, *masks.pop())
     products.scatter_add(network.embedding.touch(words), words, dx, word_factors)
     for weight, weight_seed in dropped:

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from rwlm.arrays import Doubles, Floats, Ids
 from rwlm.kernels import updates
+from rwlm.kernels.packing import NO_ROWS
 from rwlm.kernels.rows import TASK_ROWS
 from rwlm.kernels.team import leader
 from rwlm.nn.parameters import Parameter, Parameters
 
 Timing = tuple[int, Ids, Doubles, tuple[float, float]]  # the update kernels' first arguments
-_ABSENT = np.empty((0, 0), np.float32)
 
 
 def gradient_norm(parameters: Parameters) -> float:
@@ -66,7 +66,7 @@ class Optimiser(ABC):
     def arrays(self, parameter: Parameter, *moments: str) -> list[Floats]:
         """The value, the gradient and these moments as matrices; one not kept has no rows."""
         own = [array.reshape(parameter.height, -1) for array in (parameter.value, parameter.grad)]
-        return own + [self.state.get(f"{parameter.name}.{name}", _ABSENT) for name in moments]
+        return own + [self.state.get(f"{parameter.name}.{name}", NO_ROWS) for name in moments]
 
     def has_momentum(self, parameter: Parameter) -> bool:
         return self.momentum > 0 and not parameter.is_table

@@ -55,7 +55,7 @@ def choose_recipe(config: Config, tokens: int, words: int) -> Recipe:
     """
     millions, minutes = tokens / 1e6, config.max_minutes
     width = _within(384 * min(millions**0.15, millions**0.3), 128, 1024)
-    epochs = round(_within(8 * millions**-0.5, 1, 4 if config.init_from else 20))
+    epochs = int(_within(8 * millions**-0.5, 1, 4 if config.init_from else 20))
     if minutes:  # the size that learns most in that time; a small text may be finished sooner
         width, epochs = _within(370 * minutes**0.23, 64, 1.7 * width), 5 * epochs
     layers = config.layers or _layers(round(width / 64) * 64, words)

@@ -27,7 +27,7 @@ _WORRYING_OOV_RATE = 0.05
 )
 @click.option(
     "--cache",
-    type=click.IntRange(0, 10**6),
+    type=click.IntRange(0, 10**5),
     default=0,
     metavar="WORDS",
     help="Mix in a neural cache of the last so many words, such as 2000.",
