@@ -22,7 +22,7 @@ _PROBE_ROWS, _PROBE_STEPS = 6, 64
 # mean is the relative change in perplexity.
 _MOST_RMS, _MOST_ERROR, _MOST_MEAN = 1.2e-3, 5e-3, 1.6e-4
 # Limits on the standard deviation of any logit. With int8, likely words are recomputed.
-_MOST_NOISE = {Kind.INT16: 1.5e-3, Kind.INT8: 0.08}
+_MOST_NOISE = {Kind.INT16: 1.5e-3, Kind.INT8: 0.08, Kind.FLOAT32: np.inf}
 
 
 def calibrated(
@@ -33,8 +33,9 @@ def calibrated(
         probe = _probe(network)
         outputs, exact = _score(NeuralModel(network, vocabulary, context, FLOAT32), probe)
         network.parameters.changed()  # frees the float32 packing
-        for candidate in dict.fromkeys([narrowest, narrowest._replace(output=Kind.INT16)]):
-            if not _logit_noise(network, outputs, candidate.output) < _MOST_NOISE[candidate.output]:
+        for output in dict.fromkeys([narrowest.output, Kind.INT16, Kind.FLOAT32]):
+            candidate = narrowest._replace(output=output)
+            if not _logit_noise(network, outputs, output) < _MOST_NOISE[output]:
                 continue
             errors = _score(NeuralModel(network, vocabulary, context, candidate), probe)[1] - exact
             figures = np.sqrt(np.mean(errors**2)), abs(errors).max(), abs(errors.mean())

@@ -9,7 +9,7 @@ from rwlm.kernels.product import multiply
 from rwlm.kernels.team import leader
 from rwlm.nn.parameters import Parameter
 
-_GRADIENT_TOKENS = 1536  # summed in one product, so that its panels stay in cache
+_GRADIENT_TOKENS = 1024  # in one product: its panels stay in cache, and its int8 scales fit closely
 
 
 def as_left(x: Floats, kind: Kind) -> Packed:
