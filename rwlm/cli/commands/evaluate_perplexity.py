@@ -35,7 +35,7 @@ _WORRYING_OOV_RATE = 0.05
 @click.option(
     "--cache-weight",
     type=click.FloatRange(0, 1, max_open=True),
-    default=0.1,
+    default=0.12,
     help="The cache's share of the probability.",
 )
 @click.option(
@@ -49,7 +49,7 @@ _WORRYING_OOV_RATE = 0.05
     type=click.FloatRange(0, 100),
     default=0.0,
     metavar="RATE",
-    help="Learn from the text already scored (dynamic evaluation), at a rate such as 0.5.",
+    help="Learn from the text already scored (dynamic evaluation), at a rate such as 0.2.",
 )
 @options.shard
 @options.as_json
