@@ -36,7 +36,7 @@ def rows() -> Iterator[Row]:
         perplexities.append(summary["dev_perplexity"])
     tokens = len(read_corpus(Config(train=(str(treebank("train")),))))
     epoch = tokens / summary["history"][0]["tokens_per_second"]
-    yield Row("Learn 100 classes", seconds, "One epoch of 1x256", epoch, "s", True)
+    yield Row("Learn 100 classes", seconds, "One epoch, by default", epoch, "s", True)
     ours, binned = perplexities
     yield Row("Those classes, after an epoch", ours, "Frequency bins", binned, "perplexity", True)
 

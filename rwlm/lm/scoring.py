@@ -11,7 +11,6 @@ from rwlm.lm.base import LanguageModel, States
 from rwlm.lm.forest import grow_forest
 
 FOREST_TOKENS = 4096  # enough to fill the tiles, few enough for the work to stay in cache
-_MOST_SHARING = 3  # forests take up to this many times the tokens where prefixes are shared
 _SIDE_BY_SIDE = 64
 _NO_ROWS = np.empty(0, np.int32)
 
@@ -48,17 +47,15 @@ def _score_in_order(
     model: LanguageModel, tokens: Ids, starts: Indices, states: States | None
 ) -> Floats:
     log_probs = np.empty(len(tokens), np.float32)
-    first, sharing = 0, 1.0  # tokens for each node of the last forest
+    first = 0
     while first < len(starts) - 1:
-        room = FOREST_TOKENS * min(sharing, _MOST_SHARING)
-        last = int(starts.searchsorted(starts[first] + int(room), "right")) - 1
+        last = int(starts.searchsorted(starts[first] + FOREST_TOKENS, "right")) - 1
         if states is None and last > first:
             span, roots = slice(starts[first], starts[last]), np.zeros(last - first, np.int32)
             forest, nodes, _ = grow_forest(
                 tokens[span], starts[first : last + 1] - span.start, roots, 1
             )
             log_probs[span] = model.score_forest(model.start(), forest, _NO_ROWS)[0][nodes]
-            sharing = (len(nodes) + 1) / (len(forest.words) + 1)
         else:
             if last == first:  # too long for one forest; and one alone would waste the tiles
                 last = min(first + _SIDE_BY_SIDE, len(starts) - 1)
