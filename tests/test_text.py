@@ -42,6 +42,7 @@ def test_files_as_people_save_them(tmp_path, name):
         ("café\n".encode("latin-1"), "--encoding"),
         (gzip.compress(CLEAN * 100)[:-12], "cut short"),
     ],
+    ids=["utf-16", "utf-16-unmarked", "latin-1", "cut-gzip"],
 )
 def test_unreadable_files_name_the_cause(tmp_path, content, cause):
     (tmp_path / "text").write_bytes(content)
