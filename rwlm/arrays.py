@@ -26,3 +26,9 @@ def positions_in_runs(firsts: Indices, lengths: Indices) -> Indices:
     """firsts[b], firsts[b] + 1 and so on, lengths[b] of them, for each b in turn."""
     starts = starts_of(lengths)
     return np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths)
+
+
+def even_runs(length: int, count: int) -> list[slice]:
+    """`count` runs of nearly equal length that cover `length` items. There are no empty ones."""
+    count = min(count, length)
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

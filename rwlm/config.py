@@ -62,6 +62,9 @@ class Config:
     )
     momentum: float | None = _option(float, "For AdamW this is beta1.", least=0, below=1)
     weight_decay: float | None = _option(float, "Decoupled, and scaled by the rate.", least=0)
+    word_l2: float | None = _option(
+        float, "L2 penalty on word vectors, which take it in place of weight decay.", least=0
+    )
     clip: float = _option(float, "Largest norm of the gradient; 0 for no limit.", 1.0, least=0)
     warmup: int = _option(int, "Steps over which the rate rises from zero.", 50, least=0)
     decay_from: float = _option(

@@ -122,8 +122,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def write_text(path: PathLike, errors: str = "strict") -> Iterator[TextIO]:
-    """Open UTF-8 text for writing, compressed as the extension says. `-` is stdout."""
+def write_text(path: PathLike, errors: str = "backslashreplace") -> Iterator[TextIO]:
+    """Open UTF-8 text for writing, compressed as the extension says. `-` is stdout.
+
+    What UTF-8 cannot hold comes only from file names, arguments and JSON escapes.
+    """
     if path == "-":
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors=errors)

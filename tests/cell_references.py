@@ -32,6 +32,14 @@ def lstm(w, x, states, a, forget_bias=0, cell_clip=np.inf, projection_clip=np.in
     return h, [c, h]
 
 
+def mogrifier(w, x, states, a):
+    c, h = states
+    f, g, o = np.split(affine(w, "gates", x, 2 * sigmoid(affine(w, "relevance", x)) * h), 3)
+    c = sigmoid(f) * c + (1 - sigmoid(f)) * np.tanh(g)
+    h = sigmoid(o) * np.tanh(c)
+    return h, [c, h]
+
+
 def gru(w, x, states, a):
     [h] = states
     xr, xu, xn = np.split(affine(w, "from_input", x), 3)
@@ -89,6 +97,7 @@ def cases(width):
             partial(lstm, **options),
             False,
         ),
+        "mogrifier": (nn.Mogrifier(width), mogrifier, False),
         "gru": (nn.GRU(width), gru, False),
         "gru-before": (nn.GRUBefore(width), gru_before, False),
         "chainer-gru": (nn.ChainerGRU(width), chainer_gru, False),

@@ -41,6 +41,7 @@ MODELS = [
         "classes",
         True,
     ),
+    ("embed:5,mogrifier:5", "sampled", True),
     ("embed:5,dense:3", "full", False),
     ("embed:5,every-operation:4", "full", False),
 ]

@@ -43,6 +43,11 @@ def test_a_header_of_the_wrong_type_is_refused():
     assert not accepts(TARGETS["model-header"], header)
 
 
+def test_a_header_with_half_a_character_is_shown():
+    header = Path("header").read_bytes().replace(b'"sentence"', rb'"\ud800"')
+    assert accepts(TARGETS["model-header"], header)
+
+
 def test_a_score_that_overflows_brings_no_warning():
     lattice = seeds(TARGETS["slf"])[1].replace(b"a=-2", b"a=1e308")
     assert not accepts(TARGETS["slf"], lattice)

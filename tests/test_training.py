@@ -204,28 +204,51 @@ def reference_step(optimizer, value, grad, memory, count, rate, momentum, decay)
         value -= rate * m / (1 - momentum**count) / (np.sqrt(v / (1 - 0.99**count)) + 1e-8)
 
 
-@pytest.mark.parametrize("momentum", [0, 0.9])
+def reference_word_step(value, grad, memory, count, rate, l2):
+    """Each touched row moves to the minimum of its gradient's line, the penalty that it has run
+    up, and its squared distance from where it was, weighted by the size of its gradients."""
+    for row in range(len(value)):
+        square, rates = memory.get(row, (0, []))
+        rates.append(rate)
+        if grad[row].any():
+            square = 0.999 ** min(len(rates), 30) * square + 0.001 * np.mean(grad[row] ** 2)
+            size = np.sqrt(square / (1 - 0.999**count))
+            value[row] -= (rate * grad[row] + l2 * sum(rates) * value[row]) / (
+                size + l2 * sum(rates)
+            )
+            rates = []
+        memory[row] = square, rates
+
+
+@pytest.mark.parametrize(("momentum", "compact"), [(0, False), (0.9, True)])
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
-def test_optimisers_follow_a_float64_reference(optimizer, momentum):
-    """A table has no momentum, and must end as if its untouched rows had had zero gradients."""
+def test_optimisers_follow_a_float64_reference(optimizer, momentum, compact):
+    """A table has no momentum, and its rows catch up on their decay. Row 8 sits out 38 steps."""
     parameters, rng = Parameters(), np.random.default_rng(0)
     table = parameters.add("table", (9, 37), uniform(1), is_table=True)
+    table.is_compact = compact
     parameters.add("matrix", (5, 37), uniform(1))
     bias = parameters.add("b", (37,), uniform(1))
     parameters.allocate()
     parameters.initialise(rng)
     expected = {p: (p.value.astype(np.float64), {}) for p in parameters}
-    rule = OPTIMISERS[optimizer](parameters, momentum, 0.3)
-    for count in range(1, 13):
+    rule = OPTIMISERS[optimizer](parameters, momentum, 0.3, table_factor=2, table_l2=0.1)
+    for count in range(1, 41):
         rate = rng.uniform(0.01, 0.1)
-        rows = rng.permutation(9)[: 9 if count == 12 else 3].astype(np.int32)
+        rows = (rng.permutation(9) if count in (1, 40) else rng.permutation(8)[:3]).astype(np.int32)
         for parameter, (value, memory) in expected.items():
             own = rows if parameter is table else slice(None)
             grad = np.zeros(parameter.shape)
             grad[own] = rng.choice([-1, 1], grad[own].shape) * rng.uniform(0.5, 2, grad[own].shape)
-            parameter.touch(rows if parameter is table else None)[own] += 4 * grad[own]
-            settings = momentum * (parameter is not table), 0.3 * (parameter is not bias)
-            reference_step(optimizer, value, grad, memory, count, rate, *settings)
+            places = table.touch_rows(rows) if parameter is table else own
+            (table.grad if parameter is table else parameter.touch())[places] += 4 * grad[own]
+            if parameter is not table:
+                decay = 0.3 * (parameter is not bias)
+                reference_step(optimizer, value, grad, memory, count, rate, momentum, decay)
+            elif optimizer == "sgd":
+                reference_step(optimizer, value, grad, memory, count, 2 * rate, 0, 0.1)
+            else:
+                reference_word_step(value, grad, memory, count, 2 * rate, 0.1)
         rule.step(rate, 0.25)
     for parameter, (value, _) in expected.items():
         np.testing.assert_allclose(parameter.value, value, atol=2e-5, err_msg=parameter.name)

@@ -27,6 +27,12 @@ _SPINS_BEFORE_SLEEP = 40_000  # under a millisecond: longer than Python takes be
 
 
 @subkernel
+def first_task(number: int, size: int, count: int) -> int:
+    """Where the range of seat `number` begins."""
+    return (count * number + size - 1) // size
+
+
+@subkernel
 def post(seat: int, count: int, function: int, arguments: int) -> bool:
     """Open a job of `count` tasks, unless there are no helpers or another thread leads them."""
     board = peek(seat + BOARD)
@@ -34,8 +40,8 @@ def post(seat: int, count: int, function: int, arguments: int) -> bool:
     if size == 1 or exchange(board + TAKEN, 1):
         return False
     for number in range(size):
-        poke(seat + number * LINE + NEXT, (count * number + size - 1) // size)
-        poke(seat + number * LINE + END, (count * (number + 1) + size - 1) // size)
+        poke(seat + number * LINE + NEXT, first_task(number, size, count))
+        poke(seat + number * LINE + END, first_task(number + 1, size, count))
     poke(board + FUNCTION, function)
     poke(board + ARGUMENTS, arguments)
     fetch_add(board + JOB, 1)

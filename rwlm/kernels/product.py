@@ -1,12 +1,14 @@
 """The matrix product."""
 
+import numpy as np
+
 from rwlm.arrays import Floats
-from rwlm.kernels.jit import kernel
+from rwlm.kernels.jit import kernel, subkernel
 from rwlm.kernels.maths import filled
 from rwlm.kernels.memory import load, on_stack, per_word, prefetch, store
 from rwlm.kernels.packing import Packed
 from rwlm.kernels.target import LANES
-from rwlm.kernels.team import share
+from rwlm.kernels.team import mirrored, share
 from rwlm.kernels.tile import TILE_PANELS, TILE_ROWS, panels_per_tile, tile
 
 _LEFT_BLOCK_WORDS = 48 * 1024  # a block of left rows stays in the L2 cache of any recent CPU
@@ -18,6 +20,14 @@ def multiply(team: int, left: Packed, right: Packed, bias: Floats, out: Floats, 
 
     `bias` is optional. Each entry is summed in one order, whatever the shape or the thread count.
     """
+    multiply_from(team, left, right, bias, out, add, np.bool_(False))
+
+
+@subkernel
+def multiply_from(
+    team: int, left: Packed, right: Packed, bias: Floats, out: Floats, add: bool, end: bool
+) -> None:
+    """`multiply`, perhaps from the `end` of `right`: that part is still in cache from last time."""
     height, width = out.shape
     words = (left.depth + per_word(right.values) - 1) // per_word(right.values)
     span = panels_per_tile(right.values)
@@ -26,7 +36,8 @@ def multiply(team: int, left: Packed, right: Packed, bias: Floats, out: Floats, 
     tiles = (height + TILE_ROWS - 1) // TILE_ROWS
     blocks = 1 + height // max(64, _LEFT_BLOCK_WORDS // words)
     sums = on_stack(out, TILE_ROWS, TILE_PANELS)
-    for task in share(team, blocks * groups, max(height // blocks, 4) * span * words // 2):
+    for turn in share(team, blocks * groups, max(height // blocks, 4) * span * words // 2):
+        task = mirrored(team, turn, blocks * groups) if end else turn
         block, panel = task // groups, task % groups * span
         count = min(span, panels - panel)
         first = block * tiles // blocks
@@ -36,7 +47,7 @@ def multiply(team: int, left: Packed, right: Packed, bias: Floats, out: Floats, 
             for r in range(row, row + rows):
                 for p in range(panel + 1, panel + count + 1):
                     prefetch(out, (r, p * LANES - 1))
-            ahead = panel + span + index if index < span else panel
+            ahead = panel + (-span if end else span) + index if index < span else panel
             tile(left.values, row, right.values, panel, (rows, count, words), ahead, sums)
             for p in range(count):
                 column = (panel + p) * LANES

@@ -7,7 +7,7 @@ from rwlm.kernels.equations import evaluate
 from rwlm.kernels.jit import kernel, subkernel
 from rwlm.kernels.memory import address_of
 from rwlm.kernels.packing import Packed, pack_row_range, rows_from
-from rwlm.kernels.product import multiply
+from rwlm.kernels.product import multiply_from
 from rwlm.kernels.team import ALONE, share, team_size
 
 _CACHED_WEIGHT_BYTES = 2**19  # weights that every thread can keep in its own L2 cache
@@ -54,11 +54,13 @@ def _step(
     last: int,
     products: tuple[Product, ...],
     count: int,
+    odd: bool,
 ) -> None:
     """With rows enough, each thread takes its own through the step; else they split the units."""
     rows, threads = last - first, team_size(team)
     weight_bytes = products[0].right.values.nbytes
-    enough = 2 if weight_bytes <= _CACHED_WEIGHT_BYTES else 32
+    cached = weight_bytes <= _CACHED_WEIGHT_BYTES
+    enough, end = (2, False) if cached else (32, odd)
     blocks = threads * (1 + rows // (threads * _MOST_ROWS)) if rows >= enough * threads else 1
     inner = team if blocks == 1 else ALONE
     for block in share(team, blocks, rows // blocks * (weight_bytes // 128 + 200)):
@@ -69,7 +71,7 @@ def _step(
             if phase < count:
                 left = rows_from(product.left, start, product.left.depth)
                 out = product.out[start:stop]
-                multiply(inner, left, product.right, product.bias, out, product.add)
+                multiply_from(inner, left, product.right, product.bias, out, product.add, end)
 
 
 @subkernel
@@ -119,4 +121,4 @@ def run_steps(
         for index in range(last - first):
             t = last - 1 - index if backward else first + index
             if levels[t] < levels[t + 1]:
-                _step(inner, cell, levels[t], levels[t + 1], products, count)
+                _step(inner, cell, levels[t], levels[t + 1], products, count, index % 2 == 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rwlm.arrays import Flags, Floats, Ids
+from rwlm.arrays import Floats, Ids
 from rwlm.kernels.jit import kernel, subkernel
 from rwlm.kernels.maths import above, filled, lane_sum, uniform
 from rwlm.kernels.memory import load, prefetch, store
@@ -73,16 +73,21 @@ def pair_logits(
 
 
 @kernel
-def enlist_rows(rows: Ids, listed: Flags, listing: Ids, count: int, matrix: Floats) -> int:
-    """Append to `listing[:count]` the rows not yet `listed`, and zero them. Returns the count."""
+def enlist_rows(
+    rows: Ids, places: Ids, listing: Ids, count: int, compact: bool, matrix: Floats
+) -> int:
+    """Append to `listing[:count]` the rows whose place is -1. Returns the new count.
+
+    Each gets a zeroed row of `matrix` as its place: its own, or if `compact` the next free one.
+    """
     for n in range(len(rows)):
         row = rows[n]
-        if not listed[row]:
-            listed[row] = True
+        if places[row] < 0:
+            places[row] = place = count if compact else row
             listing[count] = row
             count += 1
             for column in range(0, matrix.shape[1], LANES):
-                store(matrix, (row, column), filled(0))
+                store(matrix, (place, column), filled(0))
     return count
 
 

@@ -95,6 +95,16 @@ def team_size(team: int) -> int:
     return 1 if team == ALONE else peek(peek(team + board.BOARD) + board.SIZE)
 
 
+@subkernel
+def mirrored(team: int, task: int, count: int) -> int:
+    """The task as far from the end of a thread's own range as this one is from its start."""
+    size = team_size(team)
+    owner = task * size // count
+    return (
+        board.first_task(owner, size, count) + board.first_task(owner + 1, size, count) - 1 - task
+    )
+
+
 _tasks_type = type("_Tasks", (types.SimpleIteratorType,), {})("Tasks", types.int64)
 
 

@@ -1,7 +1,7 @@
-"""Optimiser steps, on the listed rows of a matrix.
+"""Optimiser steps, on the listed rows of a matrix, whose gradients are rows `places` of `grad`.
 
-A clock is (steps made, log of the share that their weight decay leaves). `clocks` (2, rows) holds
-the clock of each row's last update, from which a row that sat out some steps catches up.
+A clock is (steps made, their decay: the sum of their rates times its strength). `clocks` (2, rows)
+holds the clock of each row's last update, from which a row that sat out some steps catches up.
 """
 
 import math
@@ -10,13 +10,19 @@ import numpy as np
 
 from rwlm.arrays import Doubles, Floats, Ids
 from rwlm.kernels.jit import kernel, subkernel
-from rwlm.kernels.maths import exp_of_negative, filled, lane_sum, sqrt
+from rwlm.kernels.maths import filled, lane_sum, sqrt
 from rwlm.kernels.memory import load, prefetch, store
-from rwlm.kernels.rows import rows_of, task_count
+from rwlm.kernels.rows import dot, rows_of, task_count
 from rwlm.kernels.target import LANES
 from rwlm.kernels.team import share
 
 ADAM_EPSILON = 1e-8
+
+
+@subkernel
+def _ahead(n: int, rows: Ids) -> int:
+    """Which of the listed rows to fetch into the cache while working on the n-th."""
+    return min(n + 2, len(rows) - 1)
 
 
 @kernel
@@ -25,7 +31,7 @@ def sum_squares(team: int, rows: Ids, grad: Floats, totals: Doubles) -> None:
     for task in share(team, task_count(len(rows)), 4 * grad.shape[1]):
         total = filled(0)
         for n in rows_of(task, len(rows)):
-            row, upcoming = rows[n], rows[min(n + 2, len(rows) - 1)]
+            row, upcoming = rows[n], rows[_ahead(n, rows)]
             for column in range(0, grad.shape[1], LANES):
                 prefetch(grad, (upcoming, column))
                 x = load(grad, (row, column))
@@ -35,16 +41,17 @@ def sum_squares(team: int, rows: Ids, grad: Floats, totals: Doubles) -> None:
 
 @subkernel
 def _catch_up(clocks: Doubles, row: int, clock: tuple[float, float]) -> tuple[float, float]:
-    """The steps since the row's last update, and the share of it that their weight decay leaves."""
+    """The steps since the row's last update, and their decay."""
     steps, decay = clock[0] - clocks[0, row], clock[1] - clocks[1, row]
     clocks[0, row], clocks[1, row] = clock
-    return steps, math.exp(decay) if decay else 1.0
+    return steps, decay
 
 
 @kernel
 def sgd(
     team: int,
     rows: Ids,
+    places: Ids,
     clocks: Doubles,
     clock: tuple[float, float],
     value: Floats,
@@ -56,12 +63,12 @@ def sgd(
     """v -= rate * grad; value += v; v *= momentum. A velocity with no rows counts as zero."""
     for task in share(team, task_count(len(rows)), 8 * grad.shape[1]):
         for n in rows_of(task, len(rows)):
-            row, upcoming = rows[n], rows[min(n + 2, len(rows) - 1)]
-            retained = _catch_up(clocks, row, clock)[1]
+            row, place, ahead = rows[n], places[n], _ahead(n, rows)
+            retained = math.exp(-_catch_up(clocks, row, clock)[1])
             for column in range(0, grad.shape[1], LANES):
-                prefetch(grad, (upcoming, column))
-                prefetch(value, (upcoming, column))
-                v = load(grad, (row, column)) * -rate
+                prefetch(grad, (places[ahead], column))
+                prefetch(value, (rows[ahead], column))
+                v = load(grad, (place, column)) * -rate
                 if len(velocity):
                     v += load(velocity, (row, column))
                     store(velocity, (row, column), v * momentum)
@@ -72,6 +79,7 @@ def sgd(
 def adam(
     team: int,
     rows: Ids,
+    places: Ids,
     clocks: Doubles,
     clock: tuple[float, float],
     value: Floats,
@@ -86,20 +94,54 @@ def adam(
     mean      may have no rows, and then the gradient stands for it
     """
     factor, rate, beta1, beta2 = settings
-    log_beta2 = math.log(beta2)
     for task in share(team, task_count(len(rows)), 24 * grad.shape[1]):
         for n in rows_of(task, len(rows)):
-            row, upcoming = rows[n], rows[min(n + 2, len(rows) - 1)]
-            steps, retained = _catch_up(clocks, row, clock)
-            fading = exp_of_negative(steps * log_beta2)
+            row, place, ahead = rows[n], places[n], _ahead(n, rows)
+            retained = math.exp(-_catch_up(clocks, row, clock)[1])
             for column in range(0, grad.shape[1], LANES):
-                prefetch(square, (upcoming, column))
-                prefetch(value, (upcoming, column))
-                m = load(grad, (row, column)) * factor
-                v = load(square, (row, column)) * fading + m * m * (1 - beta2)
+                prefetch(square, (rows[ahead], column))
+                prefetch(value, (rows[ahead], column))
+                m = load(grad, (place, column)) * factor
+                v = load(square, (row, column)) * beta2 + m * m * (1 - beta2)
                 store(square, (row, column), v)
                 if len(mean):
                     m = load(mean, (row, column)) * beta1 + m * (1 - beta1)
                     store(mean, (row, column), m)
                 change = m * rate / (sqrt(v) + np.float32(ADAM_EPSILON))
                 store(value, (row, column), load(value, (row, column)) * retained - change)
+
+
+@kernel
+def rms_by_row(
+    team: int,
+    rows: Ids,
+    places: Ids,
+    clocks: Doubles,
+    clock: tuple[float, float],
+    value: Floats,
+    grad: Floats,
+    squares: Floats,
+    settings: tuple[float, float, float, float],
+) -> None:
+    """RMSProp with one mean square for each row, and the decay as a term of the loss.
+
+    With rms the root of that mean, value = (rms * value - rate * grad) / (rms + decay): the
+    implicit form of the step, which cannot overshoot zero however long the row has sat out.
+
+    settings  a factor on grad; the rate; beta; the most steps by which a mean square fades
+    """
+    factor, rate, beta, most_steps = settings
+    correction, width = 1 / (1 - beta ** clock[0]), grad.shape[1]
+    for task in share(team, task_count(len(rows)), 8 * width):
+        for n in rows_of(task, len(rows)):
+            row, place, ahead = rows[n], places[n], _ahead(n, rows)
+            steps, decay = _catch_up(clocks, row, clock)
+            square = dot(grad, place, grad, place) * factor * factor / width
+            squares[row] = squares[row] * beta ** min(steps, most_steps) + square * (1 - beta)
+            rms = math.sqrt(squares[row] * correction) + ADAM_EPSILON
+            retained, step = rms / (rms + decay), rate * factor / (rms + decay)
+            for column in range(0, width, LANES):
+                prefetch(grad, (places[ahead], column))
+                prefetch(value, (rows[ahead], column))
+                x = load(value, (row, column)) * retained - load(grad, (place, column)) * step
+                store(value, (row, column), x)

@@ -18,8 +18,7 @@ class WordTable:
 
     def __init__(self, network: Network, kind: Kind) -> None:
         self._network, self._kind = network, kind
-        stateful = [index for index, layer in enumerate(network.layers) if layer.state_width]
-        self.depth = stateful[0] if stateful else len(network.layers)
+        self.depth = network.stateless_layers
         self._row_of = np.full(network.architecture.words + 1, -1, np.int32)  # the last: NO_WORD
         self._tables: dict[int, Floats] = {}
         self._count = self._capacity = 0
@@ -55,7 +54,7 @@ class WordTable:
     def _compute(self, words: Ids) -> dict[int, Floats]:
         layers = self._network.layers
         x = products.gather(self._network.embedding.value, words)
-        at_once = Steps(np.zeros(len(words), np.int32), np.array([0, len(words)]))
+        steps = Steps(np.zeros(len(words), np.int32), np.array([0, len(words)]))
         for layer in layers[: self.depth]:
-            x = layer.run(x, at_once, np.empty((1, 0), np.float32), self._kind).outputs
+            x = layer.run(x, steps, np.empty((1, 0), np.float32), self._kind).outputs
         return layers[self.depth].project(x, self._kind) if self.depth < len(layers) else {0: x}

@@ -8,7 +8,8 @@ from typing import Any
 
 _MODULES = {
     "cell": "Cell Step",
-    "cells": "AGRU AUGRU AUGRUCode ChainerGRU Dense GRU GRUBefore History LSTM PeepholeLSTM RNN",
+    "cells": "AGRU AUGRU AUGRUCode ChainerGRU Dense GRU GRUBefore History LSTM Mogrifier "
+    "PeepholeLSTM RNN",
     "dynamic": "Gradients Result dynamic_rnn",
     "expression": "Value above clip exp maximum minimum sigmoid tanh",
     "rnn_cell": "RNNCell",

@@ -73,7 +73,7 @@ class Layer:
     def forget_packing(self) -> None:
         """Free the packed weights, for a caller who will change them before it needs them again."""
         for parameter in self.parameters.values():
-            parameter.derived = {k: v for k, v in parameter.derived.items() if k == "dropped"}
+            parameter.derived.clear()
 
     def run_on_rows(self, x: Floats, rows: Ids, steps: Steps, initial: Floats, kind: Kind) -> "Run":
         """As `run` on x[rows], but each row of x meets the input weights only once, either way.

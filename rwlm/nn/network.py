@@ -50,8 +50,12 @@ class Network:
             self.state_width += layer.state_width
             width = layer.output_width
         self.output_width = width
+        # How many layers at the bottom see nothing but the current word
+        self.stateless_layers = sum(columns.stop == 0 for columns in self.state_columns)
         self.output = self._output()
         self.tied = self.output.weight is self.embedding
+        self.embedding.is_compact = True
+        self.output.weight.is_compact = architecture.output == "sampled"
         parameters.allocate()
 
     def _output(self) -> Output:

@@ -10,23 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from rwlm.arrays import Flags, Floats, Ids
+from rwlm.arrays import Floats, Ids
 from rwlm.kernels.rows import enlist_rows
 from rwlm.memory import require_memory
 
-Initialiser = Callable[[np.random.Generator, tuple[int, ...]], Any]
+Initialiser = Callable[[np.random.Generator, Floats], None]  # fills the array
 _ALIGNMENT = 16  # floats in a cache line
 
 
 class Parameter:
     """A matrix (outputs, inputs), or a vector, which counts as a single row.
 
-    is_table  whether its rows are words, of which one batch may use only a few
-    derived   what has been computed from the value, such as its packed forms
+    is_table    whether its rows are words, of which one batch may use only a few
+    is_compact  whether the touched rows lie side by side at the start of `grad`, the rest of which
+                then takes up no memory. Only for a table whose gradient comes row by row.
+    derived     what has been computed from the value, such as its packed forms
     """
 
     value: Floats
-    grad: Floats  # meaningful in the `touched` rows only
+    grad: Floats  # meaningful only in the `places` of the `touched` rows
 
     def __init__(
         self, name: str, shape: tuple[int, ...], initial: Initialiser, start: int, is_table: bool
@@ -35,7 +37,18 @@ class Parameter:
         self.span = slice(start, start + math.prod(shape))
         self.height = shape[0] if len(shape) == 2 else 1
         self.derived: dict[Any, Any] = {}
+        self.is_compact = False
+        self._stand_in: Floats | None = None
         self._count, self._whole = 0, False
+
+    @property
+    def operand(self) -> Floats:
+        """What products use: the value, unless it has been replaced for a while."""
+        return self.value if self._stand_in is None else self._stand_in
+
+    def replace_in_products(self, stand_in: Floats | None) -> None:
+        self._stand_in = stand_in
+        self.derived.clear()
 
     def rows_in(self, flat: Floats) -> Floats:
         """This parameter's part, as a matrix, of any buffer that is laid out like the values."""
@@ -46,32 +59,48 @@ class Parameter:
         return np.arange(self.height, dtype=np.int32)
 
     @cached_property
-    def _listing(self) -> tuple[Flags, Ids]:
-        return np.zeros(self.height, bool), np.empty(self.height, np.int32)
+    def _listing(self) -> tuple[Ids, Ids]:
+        """Each row's place in `grad`, or -1; and the rows that have one, in the order they came."""
+        return np.full(self.height, -1, np.int32), np.empty(self.height, np.int32)
 
     @property
     def touched(self) -> Ids:
         return self.all_rows if self._whole else self._listing[1][: self._count]
 
-    def touch(self, rows: Ids | None = None) -> Floats:
-        """The gradient, ready to be added to in `rows`, or in all rows."""
-        if not self._whole:
-            matrix = self.grad.reshape(self.height, -1)
-            rows = self.all_rows if rows is None else rows
-            self._count = enlist_rows(rows, *self._listing, self._count, matrix)
-        return self.grad
+    @property
+    def places(self) -> Ids:
+        """Where in `grad` the `touched` rows are."""
+        return self.all_rows[: self._count] if self.is_compact else self.touched
 
-    def touch_all(self) -> bool:
-        """For a writer of the whole gradient: whether it must add, or may simply overwrite."""
-        add = self._whole or self._count > 0
-        if add:
-            self.touch()
-        self._whole = True
+    def touch_rows(self, rows: Ids) -> Ids:
+        """Where in `grad` these rows are, ready to be added to."""
+        if self._whole:
+            return rows
+        matrix = self.grad.reshape(self.height, -1)
+        self._count = enlist_rows(rows, *self._listing, self._count, self.is_compact, matrix)
+        return self._listing[0][rows] if self.is_compact else rows
+
+    def touch(self) -> Floats:
+        """The whole gradient, ready to be added to. Of a compact one, only a copy."""
+        places = self.touch_rows(self.all_rows)
+        return self.grad[places] if self.is_compact else self.grad
+
+    def claim(self, rows: Ids | None = None) -> bool:
+        """For a writer of these distinct rows, or of all: whether it must add or may overwrite."""
+        assert not self.is_compact
+        if add := self._whole or self._count > 0:
+            self.touch_rows(self.all_rows if rows is None else rows)
+        if rows is None:
+            self._whole = True
+        elif not add:
+            places, listing = self._listing
+            places[rows], listing[: len(rows)], self._count = rows, rows, len(rows)
         return add
 
     def forget_gradient(self) -> None:
-        listed, listing = self._listing
-        listed[listing[: self._count]] = False
+        if self._count:
+            places, listing = self._listing
+            places[listing[: self._count]] = -1
         self._count, self._whole = 0, False
 
 
@@ -106,7 +135,7 @@ class Parameters:
 
     def initialise(self, rng: np.random.Generator) -> None:
         for parameter in self:
-            parameter.value[...] = parameter.initial(rng, parameter.shape)
+            parameter.initial(rng, parameter.value)
         self.changed()
 
     def changed(self) -> None:
@@ -126,15 +155,14 @@ class Parameters:
 
 
 def uniform(limit: float) -> Initialiser:
-    def draw(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
-        values = rng.random(shape, np.float32)
+    def draw(rng: np.random.Generator, values: Floats) -> None:
+        rng.random(dtype=np.float32, out=values)
         values -= 0.5
         values *= 2 * limit
-        return values
 
     return draw
 
 
 def constant(*blocks: float) -> Initialiser:
     """A vector of equal blocks, each filled with its value."""
-    return lambda rng, shape: np.repeat(blocks, shape[0] // len(blocks))
+    return lambda rng, values: np.copyto(values, np.repeat(blocks, len(values) // len(blocks)))

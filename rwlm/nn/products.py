@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rwlm.arrays import Floats, Ids
+from rwlm.arrays import Floats, Ids, even_runs
 from rwlm.kernels import packing, pool, rows
 from rwlm.kernels.packing import NO_DITHER, NOTHING, Kind, Packed
 from rwlm.kernels.product import multiply
@@ -29,7 +29,7 @@ def for_forward(weight: Parameter, kind: Kind) -> Packed:
     """The right operand of x @ weight.T, packed once for each value of the weight."""
     if ("forward", kind) not in weight.derived:
         packed = packing.empty_panels(kind.right, *weight.shape)
-        packing.pack_panels(leader(), weight.derived.get("dropped", weight.value), packed)
+        packing.pack_panels(leader(), weight.operand, packed)
         weight.derived["forward", kind] = packed
     return weight.derived["forward", kind]
 
@@ -37,8 +37,7 @@ def for_forward(weight: Parameter, kind: Kind) -> Packed:
 def for_backward(weight: Parameter, kind: Kind) -> Packed:
     """The right operand of dz @ weight."""
     if ("backward", kind) not in weight.derived:
-        value = weight.derived.get("dropped", weight.value)
-        weight.derived["backward", kind] = _columns(value, kind.right)
+        weight.derived["backward", kind] = _columns(weight.operand, kind.right)
     return weight.derived["backward", kind]
 
 
@@ -65,12 +64,12 @@ def add_affine_gradients(
     dz: Floats, inputs: list[tuple[Parameter, Floats]], bias: Parameter | None, kind: Kind
 ) -> None:
     """For z = bias + the sum of x @ weight.T over the (weight, x) in `inputs`."""
-    for start in range(0, len(dz), _GRADIENT_TOKENS):
-        tokens = slice(start, start + _GRADIENT_TOKENS)
+    count = max(1, round(len(dz) / _GRADIENT_TOKENS))
+    for tokens in even_runs(len(dz), count):
         left = _columns(dz[tokens], kind.left, NOTHING if bias is None else bias.touch())
         for weight, x in inputs:
             right = _columns(x[tokens], kind.right)
-            multiply(leader(), left, right, NOTHING, weight.grad, weight.touch_all())
+            multiply(leader(), left, right, NOTHING, weight.grad, weight.claim())
 
 
 def gather(source: Floats, chosen: Ids) -> Floats:
@@ -87,6 +86,11 @@ def in_turn(count: int) -> Ids:
 def scatter_add(out: Floats, targets: Ids, source: Floats, factors: Floats = NOTHING) -> None:
     """out[targets[n]] += factors[n] * source[n], repeated targets included."""
     rows.add_rows(leader(), source, in_turn(len(targets)), factors, out, targets)
+
+
+def add_to_rows(table: Parameter, words: Ids, source: Floats, factors: Floats = NOTHING) -> None:
+    """`scatter_add` to a table's gradient."""
+    scatter_add(table.grad, table.touch_rows(words), source, factors)
 
 
 def sum_by_row(source: Floats, targets: Ids, count: int) -> Floats:

@@ -17,7 +17,8 @@ def add_up_gradients(network: Network, ranks: Ranks, loss: float) -> float:
     """
     parameters, output = network.parameters, network.output
     tables = [parameter for parameter in parameters if parameter.is_table]
-    own = [None if len(t.touched) == t.height else t.touched.tobytes() for t in tables]
+    whole = [len(table.touched) == table.height and not table.is_compact for table in tables]
+    own = [None if w else table.touched.tobytes() for table, w in zip(tables, whole, strict=True)]
     losses, touched = zip(*ranks.gather((loss, own)), strict=True)
     sparse: dict[Parameter, Ids] = {}
     for table, lists in zip(tables, zip(*touched, strict=True), strict=True):
@@ -37,7 +38,7 @@ def add_up_gradients(network: Network, ranks: Ranks, loss: float) -> float:
             grad[words] = entries
         else:
             parameter.touch()
-            parameter.touch_all()
+            parameter.claim()
             runs.append(slice((runs.pop() if joins else parameter.span).start, parameter.span.stop))
             joins = True
             continue
@@ -50,8 +51,8 @@ def add_up_gradients(network: Network, ranks: Ranks, loss: float) -> float:
 def _add_up_rows(table: Parameter, words: Ids, ranks: Ranks) -> None:
     """`words` are sorted, and include the rows that this rank has touched."""
     own = np.full(len(words), -1, np.int32)
-    own[words.searchsorted(table.touched)] = table.touched
+    own[words.searchsorted(table.touched)] = table.places
     sums = products.gather(table.grad, own)
     ranks.add_up(sums)
     table.forget_gradient()
-    products.scatter_add(table.touch(words), words, sums)
+    products.add_to_rows(table, words, sums)

@@ -28,15 +28,17 @@ def check_memory(network: Network, recipe: Recipe, corpus: Corpus) -> None:
 
 def training_bytes(network: Network, recipe: Recipe, corpus: Corpus, ranks: int = 1) -> float:
     """For one process. The corpus's ids are in a mapped file, and need no memory of their own."""
-    # Weights, gradients, the starting weights to go back to, and AdamW's mean squares
-    floats: float = network.parameters.size * (3 + (recipe.optimizer == "adamw"))
+    tokens = max(min(recipe.batch_size * recipe.sequence_length, len(corpus)), recipe.batch_size)
+    floats: float = 0
+    moments = (recipe.optimizer == "adamw") + (recipe.momentum > 0)
     for parameter in network.parameters:
-        if not parameter.is_table:  # momentum, and the forms packed for each direction
-            floats += parameter.value.size * ((recipe.momentum > 0) + 2 + (recipe.weight_drop > 0))
+        rows = 2 * tokens + recipe.samples if parameter.is_compact else parameter.height
+        floats += parameter.value.size * (1 + min(1, rows / parameter.height))  # with its gradient
+        if not parameter.is_table:  # also the forms packed for each direction
+            floats += parameter.value.size * (moments + 2 + (recipe.weight_drop > 0))
     words, width = network.output.weight.shape
     floats += words * width * (1 if recipe.precision == "float32" else 0.5)  # packed, to validate
 
-    tokens = max(min(recipe.batch_size * recipe.sequence_length, len(corpus)), recipe.batch_size)
     tokens = -(-tokens // ranks)
     widths = [sum(buffer.width for buffer in layer.plan.buffers) for layer in network.layers]
     floats += tokens * (sum(widths) + 2 * max(widths, default=0) + 6 * width)

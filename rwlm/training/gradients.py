@@ -50,9 +50,8 @@ def add_gradients(
         if noise.weights and name.endswith(".recurrent")
     ]
     for weight, weight_seed in dropped:
-        weight.derived.clear()
-        weight.derived["dropped"] = products.drop_out(
-            weight.value, weight.all_rows, weight_seed, noise.weights
+        weight.replace_in_products(
+            products.drop_out(weight.value, weight.all_rows, weight_seed, noise.weights)
         )
 
     words, places, depth = _distinct_inputs(network, batch.inputs, noise)
@@ -88,12 +87,12 @@ def add_gradients(
         dx = runs.pop().backward(dy, None, precision.weight_gradients).x
         network.layers[len(runs)].forget_packing()
     dx = products.drop_out(dx, *masks.pop())
-    products.scatter_add(network.embedding.touch(words), words, dx, word_factors)
+    products.add_to_rows(network.embedding, words, dx, word_factors)
     for weight, weight_seed in dropped:
         rows.drop_out(
             leader(), weight.grad, weight.all_rows, weight_seed, noise.weights, weight.grad
         )
-        weight.derived.clear()
+        weight.replace_in_products(None)
     return log_probs
 
 
@@ -116,9 +115,9 @@ def _distinct_inputs(network: Network, inputs: Ids, noise: Noise) -> tuple[Ids, 
     Without dropout, all up to that layer's input products depends on the word alone. Where that
     does not hold or does not pay, the words are the tokens and the layer is -1.
     """
-    depth = next((i for i, layer in enumerate(network.layers) if layer.state_width), -1)
+    depth = network.stateless_layers
     dropout = noise.inputs or (noise.outputs and depth)
-    if depth >= 0 and not dropout and not network.layers[depth].plan.reads_input:
+    if depth < len(network.layers) and not dropout and not network.layers[depth].plan.reads_input:
         words, places = np.unique(inputs, return_inverse=True)
         if len(words) <= _MOST_DISTINCT * len(inputs):
             return words, places.astype(np.int32), depth

@@ -12,7 +12,7 @@ import numpy as np
 from rwlm.config import Config
 from rwlm.errors import FormatError
 from rwlm.files import writing
-from rwlm.formats.model_file import StoredModel, model_from_tensors, model_to_tensors
+from rwlm.formats.model_file import StoredModel, model_from_tensors, model_to_tensors, read_model
 from rwlm.text import read_sentences
 from rwlm.training.corpus import Corpus
 from rwlm.training.ranks import Ranks
@@ -44,9 +44,10 @@ def prepare_job(config: Config, folder: Path) -> Job:
     dev = read_texts((config.dev,), config, folder)  # first, since it is short
     corpus = read_texts(config.train, config, folder)
     checksums = {"training text": corpus.checksum, "dev text": dev.checksum}
-    tokeniser = choose_tokeniser(config, corpus)
+    old = read_model(config.init_from) if config.init_from else None
+    tokeniser = old.tokeniser if old else choose_tokeniser(config, corpus)
     corpus, dev = (in_tokens(text, tokeniser, folder) for text in (corpus, dev))
-    model, recipe = starting_model(config, corpus, tokeniser)
+    model, recipe = starting_model(config, corpus, tokeniser, old)
     dev.recode(model.vocabulary)
     words = "\n".join(model.vocabulary.words) + str(model.network.architecture.class_sizes)
     checksums["vocabulary"] = zlib.crc32(words.encode())

@@ -18,13 +18,13 @@ from rwlm.kernels.rows import TASK_ROWS
 from rwlm.kernels.team import leader
 from rwlm.nn.parameters import Parameter, Parameters
 
-Timing = tuple[int, Ids, Doubles, tuple[float, float]]  # the update kernels' first arguments
+Timing = tuple[int, Ids, Ids, Doubles, tuple[float, float]]  # the update kernels' first arguments
 
 
 def gradient_norm(parameters: Parameters) -> float:
     total = 0.0
     for parameter in parameters:
-        rows = parameter.touched
+        rows = parameter.places
         totals = np.empty(-(-len(rows) // TASK_ROWS))
         updates.sum_squares(leader(), rows, parameter.rows_in(parameters.grads), totals)
         total += totals.sum()
@@ -40,48 +40,56 @@ class Optimiser(ABC):
         momentum: float,
         weight_decay: float,
         table_factor: float = 1.0,
+        table_l2: float = 0.0,
     ) -> None:
-        """`table_factor` multiplies the word tables' rate, but not their weight decay."""
-        self.table_factor = table_factor
+        """Word tables have `table_factor` times the rate, and `table_l2` for `weight_decay`."""
         self.parameters, self.momentum, self.weight_decay = parameters, momentum, weight_decay
-        # The number of steps so far, and the log of the share that their weight decay leaves
+        self.table_factor, self.table_l2 = table_factor, table_l2
+        # The number of steps so far, and the sum of their rates
         self.state: dict[str, NDArray[Any]] = {"clock": np.zeros(2)}
         for parameter in parameters:
             self.state[f"{parameter.name}.clock"] = np.zeros((2, parameter.height))
-            for name in self.moments(parameter):
-                self.state[f"{parameter.name}.{name}"] = parameter.rows_in(parameters.zeros())
+            for name, moment in self.new_moments(parameter).items():
+                self.state[f"{parameter.name}.{name}"] = moment
 
     def step(self, rate: float, factor: float = 1.0) -> None:
-        """Apply `factor` times the gradients, and forget them. Vectors have no weight decay."""
-        self.state["clock"] += 1, -rate * self.weight_decay
-        steps, decay = self.state["clock"].tolist()
+        """Apply `factor` times the gradients, and forget them. Vectors do not decay."""
+        self.state["clock"] += 1, rate
+        steps, rates = self.state["clock"].tolist()
         for parameter in self.parameters:
-            clock = steps, decay if len(parameter.shape) == 2 else 0.0
-            timing = leader(), parameter.touched, self.state[f"{parameter.name}.clock"], clock
-            own_rate = rate * self.table_factor if parameter.is_table else rate
-            self.update(parameter, timing, float(own_rate), float(factor))
+            if parameter.is_table:
+                boost, strength = self.table_factor, self.table_l2
+            else:
+                boost, strength = 1.0, self.weight_decay * (len(parameter.shape) == 2)
+            clock = steps, rates * boost * strength
+            clocks = self.state[f"{parameter.name}.clock"]
+            timing = leader(), parameter.touched, parameter.places, clocks, clock
+            self.update(parameter, timing, float(rate * boost), float(factor))
         self.parameters.forget_gradients()
         self.parameters.changed()
 
     def arrays(self, parameter: Parameter, *moments: str) -> list[Floats]:
-        """The value, the gradient and these moments as matrices; one not kept has no rows."""
+        """The value and the gradient as matrices, and these moments; one not kept has no rows."""
         own = [array.reshape(parameter.height, -1) for array in (parameter.value, parameter.grad)]
         return own + [self.state.get(f"{parameter.name}.{name}", NO_ROWS) for name in moments]
+
+    def zeros_like(self, parameter: Parameter, names: list[str]) -> dict[str, Floats]:
+        return {name: parameter.rows_in(self.parameters.zeros()) for name in names}
 
     def has_momentum(self, parameter: Parameter) -> bool:
         return self.momentum > 0 and not parameter.is_table
 
     @abstractmethod
-    def moments(self, parameter: Parameter) -> list[str]:
-        """The names of the arrays to keep for a parameter."""
+    def new_moments(self, parameter: Parameter) -> dict[str, Floats]:
+        """The arrays to keep for a parameter, by name."""
 
     @abstractmethod
     def update(self, parameter: Parameter, timing: Timing, rate: float, factor: float) -> None: ...
 
 
 class SGD(Optimiser):
-    def moments(self, parameter: Parameter) -> list[str]:
-        return ["velocity"] * self.has_momentum(parameter)
+    def new_moments(self, parameter: Parameter) -> dict[str, Floats]:
+        return self.zeros_like(parameter, ["velocity"] * self.has_momentum(parameter))
 
     def update(self, parameter: Parameter, timing: Timing, rate: float, factor: float) -> None:
         value, grad, velocity = self.arrays(parameter, "velocity")
@@ -89,17 +97,31 @@ class SGD(Optimiser):
 
 
 class AdamW(Optimiser):
-    BETA2 = 0.99
+    """Word tables follow `updates.rms_by_row`.
 
-    def moments(self, parameter: Parameter) -> list[str]:
-        return ["square"] + ["mean"] * self.has_momentum(parameter)
+    Decoupled decay amounts to a penalty in proportion to the size of the gradients. That would hold
+    back the frequent words, which need it least, and cost about 5% in perplexity.
+    """
+
+    BETA2, TABLE_BETA2 = 0.99, 0.999
+    # A rare word's mean square fades by this many steps at most, or each visit would be a leap.
+    MOST_STEPS = 30.0
+
+    def new_moments(self, parameter: Parameter) -> dict[str, Floats]:
+        if parameter.is_table:
+            return {"square": np.zeros(parameter.height, np.float32)}
+        return self.zeros_like(parameter, ["square"] + ["mean"] * self.has_momentum(parameter))
 
     def update(self, parameter: Parameter, timing: Timing, rate: float, factor: float) -> None:
+        value, grad, mean, square = self.arrays(parameter, "mean", "square")
+        if parameter.is_table:
+            settings = factor, rate, self.TABLE_BETA2, self.MOST_STEPS
+            updates.rms_by_row(*timing, value, grad, square, settings)
+            return
         steps = timing[-1][0]
         rate *= math.sqrt(1 - self.BETA2**steps)
         if self.has_momentum(parameter):
             rate /= 1 - self.momentum**steps
-        value, grad, mean, square = self.arrays(parameter, "mean", "square")
         updates.adam(
             *timing, value, grad, mean, square, (factor, rate, float(self.momentum), self.BETA2)
         )

@@ -24,6 +24,7 @@ class Recipe:
     word_rate_factor: float
     momentum: float
     weight_decay: float
+    word_l2: float
     clip: float
     warmup: int
     decay_from: float
@@ -73,6 +74,10 @@ def choose_recipe(config: Config, tokens: int, words: int) -> Recipe:
     rate = config.learning_rate or (rate / 4 if config.init_from else rate)
     # Weights fade over about 1.4 epochs, unless what they held at the start is to be kept.
     fading = _within(1 / (1.4 * steps_an_epoch * rate), 0.01, 1.0)
+    if adam:  # a prior on the vectors, so it counts for less the more text there is
+        word_l2 = 0.0 if config.init_from else float(f"{2.5 / tokens:.2g}")
+    else:  # under SGD the two are the same thing
+        word_l2 = config.weight_decay or 0.0
     # The more often the text is seen, the more noise it takes to keep it from being memorised.
     repetition = math.log2(max(passes, 1)) - 0.3 * math.log10(millions)
     repetition *= min(1, width / 128)  # a narrower model has little room to memorise
@@ -84,9 +89,10 @@ def choose_recipe(config: Config, tokens: int, words: int) -> Recipe:
         "tie": None,
         "context": "sentence",
         "learning_rate": rate,
-        "word_rate_factor": 3.0 if adam else 1.0,
+        "word_rate_factor": 2.0 if adam else 1.0,
         "momentum": 0.9 if adam else 0.0,
         "weight_decay": round(fading, 3) if adam and not config.init_from else 0.0,
+        "word_l2": word_l2,
         "dropout": round(_within(0.1 * repetition, 0, 0.55), 2),
         "weight_drop": round(_within(0.15 * (repetition - 2), 0, 0.5), 2),
         "word_dropout": round(_within(0.05 * (repetition - 3), 0, 0.1), 2),

@@ -41,7 +41,7 @@ def train(
     with ExitStack() as stack:
         try:
             job = _take_job(outputs, config, config_path, ranks, stack)
-            stopped_by, figures = _work(job, outputs, config, ranks, began)
+            stopped_by, figures = _work(job, outputs, config, ranks, began, stack)
         except BaseException:
             ranks.abandon()
             raise
@@ -79,11 +79,12 @@ def _take_job(
 
 
 def _work(
-    job: Job, outputs: Outputs, config: Config, ranks: Ranks, began: float
+    job: Job, outputs: Outputs, config: Config, ranks: Ranks, began: float, stack: ExitStack
 ) -> tuple[int, dict[str, Any]]:
     """The signal that stopped the work, or 0, and its figures."""
     trainer = Trainer(job.model, job.recipe, job.corpus, ranks)
     saver, batches = Saver(trainer, outputs, job.settings), trainer.batches
+    stack.callback(saver.close)
     if (progress := saver.begin(config.resume)) is None:
         log.info(f"{outputs.model}: its training has finished already")
     else:

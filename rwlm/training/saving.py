@@ -1,11 +1,15 @@
 """A trainer's way to and from the disk. The first rank does the reading and writing."""
 
+import tempfile
+from contextlib import suppress
 from dataclasses import replace
+from io import BufferedRandom
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rwlm.files import writing
 from rwlm.formats.model_file import write_model
 from rwlm.formats.training_log import drop_torn_line
 from rwlm.training.checkpoint import Checkpoint, Progress, write_checkpoint
@@ -19,7 +23,9 @@ class Saver:
     def __init__(self, trainer: Trainer, outputs: Outputs, settings: dict[str, Any]) -> None:
         self._trainer, self._outputs, self._settings = trainer, outputs, settings
         self._ranks, self._parameters = trainer.ranks, trainer.model.network.parameters
-        self._starting_values: NDArray[Any] | None = None  # until there is a checkpoint
+        self._start: BufferedRandom | None = (
+            None  # the starting weights, until there is a checkpoint
+        )
         self.notes: dict[str, Any] = {}
 
     def begin(self, resume: bool) -> Progress | None:
@@ -41,22 +47,34 @@ class Saver:
             return progress
         if self.notes.get("finished"):
             return None
-        if self._ranks.number == 0:
-            self._starting_values = self._parameters.values.copy()
+        self._ranks.on_first(self._keep_start)
         return Progress()
+
+    def _keep_start(self) -> None:
+        with writing(self._outputs.checkpoint):
+            self._start = tempfile.TemporaryFile(dir=self._outputs.model.parent)  # noqa: SIM115
+            self._start.write(self._parameters.values.data)
+            self._start.flush()
+
+    def close(self) -> None:
+        if self._start:
+            with suppress(OSError):  # after a full disk, it tries again to write
+                self._start.close()
+        self._start = None
 
     def go_back(self) -> Progress:
         """To the last checkpoint, or else to the start."""
         state = self._state()
 
         def load() -> Progress:
-            if self._starting_values is None:
+            if self._start is None:
                 checkpoint = Checkpoint(self._outputs.checkpoint)
                 checkpoint.fill(state)
                 return checkpoint.progress
             for array in state.values():
                 array.fill(0)
-            self._parameters.values[:] = self._starting_values
+            self._start.seek(0)
+            self._start.readinto(self._parameters.values.data)
             return Progress()
 
         progress = self._ranks.on_first(load)
@@ -70,7 +88,7 @@ class Saver:
     def checkpoint(self, progress: Progress) -> None:
         path, model, state = self._outputs.checkpoint, self._trainer.model, self._state()
         self._ranks.on_first(lambda: write_checkpoint(path, model, state, progress, self._settings))
-        self._starting_values = None
+        self.close()
 
     def keep_if_best(self, perplexity: float, progress: Progress, last: bool) -> bool:
         if self.notes and perplexity >= self.notes["dev_perplexity"]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rwlm.config import Config
-from rwlm.formats.model_file import StoredModel, read_model
+from rwlm.formats.model_file import StoredModel
 from rwlm.lm.tokeniser import Tokeniser
 from rwlm.nn.network import Architecture, Network
 from rwlm.nn.parameters import uniform
@@ -16,10 +16,9 @@ from rwlm.vocabulary import Vocabulary
 
 
 def starting_model(
-    config: Config, corpus: Corpus, tokeniser: Tokeniser
+    config: Config, corpus: Corpus, tokeniser: Tokeniser, old: StoredModel | None = None
 ) -> tuple[StoredModel, Recipe]:
-    """Also changes `corpus` to the model's word ids."""
-    old = read_model(config.init_from) if config.init_from else None
+    """`old` is the model of --init-from. Also changes `corpus` to the model's word ids."""
     if old:
         config = adapting.inherited_config(config, old)
         vocabulary = adapting.widened_vocabulary(config, corpus, old)
@@ -47,7 +46,7 @@ def starting_model(
     elif config.init_range:
         rng, draw = np.random.default_rng(recipe.seed), uniform(config.init_range)
         for parameter in network.parameters:
-            parameter.value[...] = draw(rng, parameter.shape)
+            draw(rng, parameter.value)
     else:
         network.parameters.initialise(np.random.default_rng(recipe.seed))
         network.output.start_from_unigram(corpus.counts)

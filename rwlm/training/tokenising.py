@@ -6,15 +6,12 @@ from pathlib import Path
 
 from rwlm.config import Config
 from rwlm.errors import FormatError
-from rwlm.formats.model_file import read_model
 from rwlm.lm.tokeniser import Tokeniser
 from rwlm.training.corpus import Corpus
 
 
 def choose_tokeniser(config: Config, corpus: Corpus) -> Tokeniser:
     """`corpus` holds the training text's own words."""
-    if config.init_from:
-        return read_model(config.init_from).tokeniser
     rule, subwords = config.normalise or "none", config.subwords
     if subwords is None:
         return Tokeniser(rule, None, config.unknown)

@@ -37,9 +37,12 @@ class Trainer:
         self.batches = Batches(
             corpus, recipe.context, *shape, recipe.seed, unknown_id, own_rows, by_token
         )
-        optimiser = OPTIMISERS[recipe.optimizer]
-        self.optimiser = optimiser(
-            network.parameters, recipe.momentum, recipe.weight_decay, recipe.word_rate_factor
+        self.optimiser = OPTIMISERS[recipe.optimizer](
+            network.parameters,
+            recipe.momentum,
+            recipe.weight_decay,
+            recipe.word_rate_factor,
+            recipe.word_l2,
         )
         rows = own_rows.stop - own_rows.start
         self.states = np.zeros((2 * rows, network.state_width), np.float32)

@@ -5,6 +5,7 @@ from rwlm.nn.cells.dense import RNN, Dense
 from rwlm.nn.cells.gru import GRU, ChainerGRU, GRUBefore
 from rwlm.nn.cells.history import History
 from rwlm.nn.cells.lstm import LSTM, PeepholeLSTM
+from rwlm.nn.cells.mogrifier import Mogrifier
 
 __all__ = [
     "AGRU",
@@ -17,5 +18,6 @@ __all__ = [
     "Dense",
     "GRUBefore",
     "History",
+    "Mogrifier",
     "PeepholeLSTM",
 ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rwlm.arrays import Floats, Ids, Indices
+from rwlm.arrays import Floats, Ids, Indices, even_runs
 from rwlm.kernels.packing import Kind
 from rwlm.nn import products
 from rwlm.nn.outputs.base import Output, log_softmax
@@ -42,5 +42,4 @@ class FullOutput(Output):
     def _parts(self, x: Floats, logits: int) -> list[slice]:
         """Even runs of tokens with about this many logits: few enough for the cache and memory,
         and enough to pay for reading the weights."""
-        count = -(-len(x) // min(max(logits // self.weight.height, 64), 1536))
-        return [slice(len(x) * i // count, len(x) * (i + 1) // count) for i in range(count)]
+        return even_runs(len(x), -(-len(x) // min(max(logits // self.weight.height, 64), 1536)))

@@ -62,7 +62,7 @@ class SampledOutput(FullOutput):
         log_sums = np.logaddexp(normalisers.log_sums, own_terms, out=normalisers.log_sums)
 
         dx = negatives.backward(normalisers, scale, seed)
-        products.scatter_add(self.weight.touch(words), words, weight.grad)
+        products.add_to_rows(self.weight, words, weight.grad)
         if self.bias is not None:
             np.add.at(self.bias.touch(), words, bias.grad)
         dlogits = (np.exp(own_terms - log_sums) - 1) * np.float32(scale)

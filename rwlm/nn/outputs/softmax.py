@@ -59,7 +59,7 @@ class Softmax:
     def logits_backward(self, x: Floats, words: Ids, dlogits: Floats, dx: Floats) -> None:
         """Add the gradients of the logits of words[n] for x[n], to dx and to the parameters."""
         rows.add_rows(leader(), self.weight.value, words, dlogits, dx, products.in_turn(len(x)))
-        products.scatter_add(self.weight.touch(words), words, x, dlogits)
+        products.add_to_rows(self.weight, words, x, dlogits)
         if self.bias is not None:
             np.add.at(self.bias.touch(), words, dlogits)
 
@@ -117,11 +117,10 @@ class Softmax:
             empty_panels(kind.left, tasks * BLOCK_WORDS, depth),
         )
         if len(blocks) == len(self._blocks):
-            add = self.weight.touch_all()
+            add = self.weight.claim()
         else:
             words = positions_in_runs(blocks[:, kernels.FIRST_WORD], blocks[:, WORDS])
-            self.weight.touch(words.astype(np.int32))
-            add = True
+            add = self.weight.claim(words.astype(np.int32))
         shares = pool.empty((tasks * count, width))
         kernels.backpropagate(
             leader(),

@@ -46,6 +46,5 @@ def learn_windows(network: Network, windows: Ids, precision: Precision, seed: in
     log_probs, dx = network.output.learn(x, windows[:, 0].copy(), precision.output, 1.0, seed)
     for run in reversed(runs):
         dx = run.backward(dx.reshape(run.outputs.shape)).x
-    inputs = windows[:, 1:].flatten()
-    products.scatter_add(network.embedding.touch(inputs), inputs, dx)
+    products.add_to_rows(network.embedding, windows[:, 1:].flatten(), dx)
     return log_probs
