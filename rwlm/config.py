@@ -71,12 +71,8 @@ class Config:
         float, "Share of the run after which the rate falls linearly to 0.", 0.3, least=0, most=1
     )
     dropout: float | None = _option(float, "On each layer's input and output.", least=0, below=1)
-    dropout_mask: str = _option(
-        ("row", "token"), "One mask for all of a row's steps, or a new one for each token.", "row"
-    )
     input_dropout: float | None = _option(float, "On word vectors, if different.", least=0, below=1)
     weight_drop: float | None = _option(float, "Dropout on recurrent weights.", least=0, below=1)
-    word_dropout: float | None = _option(float, "Share of input words blanked.", least=0, below=1)
     activation_penalty: float | None = _option(
         float,
         "On the top layer's mean square output, and half of it on that of its changes.",

@@ -31,13 +31,7 @@ def curve(runs, name):
 @pytest.mark.parametrize(
     "options",
     [
-        {
-            "dropout": 0.2,
-            "weight_drop": 0.2,
-            "word_dropout": 0.1,
-            "output": "sampled",
-            "samples": 8,
-        },
+        {"dropout": 0.2, "weight_drop": 0.2, "output": "sampled", "samples": 8},
         {"context": "stream", "optimizer": "sgd", "momentum": 0.5, "output": "classes"},
     ],
 )

@@ -117,7 +117,7 @@ def test_words_are_drawn_as_often_as_their_correction_assumes():
 
 def test_gradients_pass_through_every_kind_of_dropout():
     network = random_model("embed:8,lstm:19,lstm:8", tie=True).network
-    options = {"noise": Noise(0.2, 0.3, 0.4, 0.2), "seed": 5}
+    options = {"noise": Noise(0.2, 0.3, 0.4), "seed": 5}
     weights = weights_of(network)
     loss, gradients = learn(network, **options)
     assert abs(loss - learn(network)[0]) > 0.01

@@ -174,11 +174,6 @@ def test_chainers_recipe(text, tmp_path):
     rwlm.train(tmp_path / "start", config, learning_rate=1e-9, **small, **text)
     for parameter in read_model(tmp_path / "start").network.parameters:
         assert 0.08 < np.abs(parameter.value).max() <= 0.1, parameter.name
-    by_token, by_row = (
-        rwlm.train(tmp_path / mask, config, dropout_mask=mask, **small, **text).score(["w3"])
-        for mask in ("token", "row")
-    )
-    assert by_token != by_row
 
 
 def test_dien_beats_a_plain_gru():

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 
@@ -19,9 +18,13 @@ def encode_sentences(
     model: LanguageModel, sentences: Sequence[Sequence[str]]
 ) -> tuple[Ids, Indices]:
     """The ids of all sentences end to end, each closed by a sentence end, and where each starts."""
-    end = (model.vocabulary.end,)
-    words = list(chain.from_iterable(part for words in sentences for part in (words, end)))
-    return model.encode(words), starts_of([len(words) + 1 for words in sentences])
+    words: list[str] = []
+    starts, end = [0], model.vocabulary.end
+    for sentence in sentences:
+        words += sentence
+        words.append(end)
+        starts.append(len(words))
+    return model.encode(words), np.array(starts)
 
 
 def score_tokens(

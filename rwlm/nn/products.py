@@ -102,7 +102,7 @@ def sum_by_row(source: Floats, targets: Ids, count: int) -> Floats:
 
 
 def drop_out(x: Floats, masks: Ids, seed: int, rate: float) -> Floats:
-    """Rows with equal `masks` lose the same units. The same call serves for the gradient."""
+    """seed + masks[n] decides which units row n loses. The same call serves for the gradient."""
     if not rate:
         return x
     out = pool.empty(x.shape)

@@ -96,8 +96,8 @@ class AdaptiveScorer:
     def _learn(self, inputs: Ids, targets: Ids, outputs: Floats) -> Floats:
         """Score a segment, then take one step of gradient descent on it."""
         known = np.maximum(targets, 0)  # word 0 stands in where a vocabulary has no unknown token
-        rows, last = np.zeros(len(inputs), np.int32), np.array([len(inputs) + 1], np.int32)
-        batch = Batch(np.maximum(inputs, 0), known, self._steps(inputs), rows, last)
+        masks, last = in_turn(len(inputs)), np.array([len(inputs) + 1], np.int32)
+        batch = Batch(np.maximum(inputs, 0), known, self._steps(inputs), masks, last)
         kind = self._model.precision.layers  # not int8, which needs likely words recomputed
         states = self._states[:, : self._learner.state_width]
         log_probs = add_gradients(

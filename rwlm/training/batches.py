@@ -18,14 +18,14 @@ from rwlm.training.corpus import Corpus
 class Batch(NamedTuple):
     """Tokens in step order. The first B state rows are carried over, and the next B are zero.
 
-    rows    (N,)  the row of the batch that each token is in, or its place: its dropout mask
+    masks   (N,)  each token's place in the whole batch, which decides its dropout on any rank
     finals  (B,)  the state rows to carry on
     """
 
     inputs: Ids
     targets: Ids
     steps: Steps
-    rows: Ids
+    masks: Ids
     finals: Ids
 
 
@@ -39,7 +39,6 @@ class Batches:
         seed: int,
         unknown_id: int,
         own_rows: slice = slice(None),
-        mask_by_token: bool = False,
     ) -> None:
         """`own_rows` chooses some of each batch's rows, for a process that shares the work."""
         self._corpus, self._by_sentence, self._seed = corpus, context == "sentence", seed
@@ -51,8 +50,7 @@ class Batches:
         count = len(self._numbers)
         self._layout = lay_out(np.full(count, length), strand_count(count))
         self._rows = self._numbers[self._layout.rows]
-        by_token = self._layout.times + self._rows * length
-        self._masks = by_token.astype(np.int32) if mask_by_token else self._rows
+        self._masks = (self._layout.times + self._rows * length).astype(np.int32)
         self._offsets = self._layout.times + self._rows * np.int64(self._stretch)
         self._length, self._epoch = length, -1
         self._unknown_id = unknown_id

@@ -18,12 +18,11 @@ _MASKS = 2**20  # seeds lie this far apart, so that the masks of different uses 
 
 
 class Noise(NamedTuple):
-    """Rates of dropout, whose masks follow `Batch.rows`, and the weight of a penalty."""
+    """Rates of dropout, and the weight of a penalty."""
 
     inputs: float = 0.0
     outputs: float = 0.0
     weights: float = 0.0
-    words: float = 0.0
     activation_penalty: float = 0.0
 
 
@@ -56,13 +55,8 @@ def add_gradients(
 
     words, places, depth = _distinct_inputs(network, batch.inputs, noise)
     x = products.gather(network.embedding.value, words)
-    word_factors = products.NOTHING
-    if noise.words:
-        kept = np.random.default_rng(next(seeds)).random(network.embedding.height) >= noise.words
-        word_factors = kept[words] * np.float32(1 / (1 - noise.words))
-        x *= word_factors[:, None]
     rates = [noise.inputs] + [noise.outputs] * len(network.layers)
-    masks = [(batch.rows, next(seeds), rate) for rate in rates]
+    masks = [(batch.masks, next(seeds), rate) for rate in rates]
     x, runs = products.drop_out(x, *masks[0]), []
     for index, layer in enumerate(network.layers):
         columns = network.state_columns[index]
@@ -78,16 +72,17 @@ def add_gradients(
     if outputs is not None:
         outputs[:] = x
     log_probs, dx = network.output.learn(x, batch.targets, precision.output, scale, next(seeds))
+    del x  # so that the backward pass can work in the same memory
 
-    while runs:
-        dy = products.drop_out(dx, *masks.pop())
-        if noise.activation_penalty and len(runs) == len(network.layers):
-            before = batch.steps.parents - np.int32(len(states))
-            _penalise_activations(runs[-1].outputs, before, scale * noise.activation_penalty, dy)
-        dx = runs.pop().backward(dy, None, precision.weight_gradients).x
-        network.layers[len(runs)].forget_packing()
     dx = products.drop_out(dx, *masks.pop())
-    products.add_to_rows(network.embedding, words, dx, word_factors)
+    if noise.activation_penalty and runs:
+        before = batch.steps.parents - np.int32(len(states))
+        _penalise_activations(runs[-1].outputs, before, scale * noise.activation_penalty, dx)
+    while runs:
+        dx = runs.pop().backward(dx, None, precision.weight_gradients).x
+        network.layers[len(runs)].forget_packing()
+        dx = products.drop_out(dx, *masks.pop())
+    products.add_to_rows(network.embedding, words, dx)
     for weight, weight_seed in dropped:
         rows.drop_out(
             leader(), weight.grad, weight.all_rows, weight_seed, noise.weights, weight.grad

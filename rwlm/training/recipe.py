@@ -29,10 +29,8 @@ class Recipe:
     warmup: int
     decay_from: float
     dropout: float
-    dropout_mask: str
     input_dropout: float
     weight_drop: float
-    word_dropout: float
     activation_penalty: float
     batch_size: int
     sequence_length: int
@@ -95,7 +93,6 @@ def choose_recipe(config: Config, tokens: int, words: int) -> Recipe:
         "word_l2": word_l2,
         "dropout": round(_within(0.1 * repetition, 0, 0.55), 2),
         "weight_drop": round(_within(0.15 * (repetition - 2), 0, 0.5), 2),
-        "word_dropout": round(_within(0.05 * (repetition - 3), 0, 0.1), 2),
         "activation_penalty": 0.0,
         "batch_size": batch_size,
         "epochs": epochs,
@@ -103,7 +100,7 @@ def choose_recipe(config: Config, tokens: int, words: int) -> Recipe:
         "teach_unknown": not (config.init_from or config.vocab or config.subwords),
     }
     if config.dropout is not None:  # whoever names a rate expects no other noise
-        chosen |= {"weight_drop": 0.0, "word_dropout": 0.0}
+        chosen["weight_drop"] = 0.0
     given = {field.name: getattr(config, field.name, None) for field in fields(Recipe)}
     chosen |= {name: value for name, value in given.items() if value is not None}
     chosen.setdefault("input_dropout", chosen["dropout"])

@@ -33,10 +33,7 @@ class Trainer:
         own_rows = self.ranks.share(recipe.batch_size)
         shape = recipe.batch_size, recipe.sequence_length
         unknown_id = model.vocabulary.unknown_id if recipe.teach_unknown else NO_WORD
-        by_token = recipe.dropout_mask == "token"
-        self.batches = Batches(
-            corpus, recipe.context, *shape, recipe.seed, unknown_id, own_rows, by_token
-        )
+        self.batches = Batches(corpus, recipe.context, *shape, recipe.seed, unknown_id, own_rows)
         self.optimiser = OPTIMISERS[recipe.optimizer](
             network.parameters,
             recipe.momentum,
@@ -49,11 +46,7 @@ class Trainer:
         self.carried = self.states[:rows]  # the rest stay zero
         self.precision = fastest(network, recipe.precision)
         self.noise = Noise(
-            recipe.input_dropout,
-            recipe.dropout,
-            recipe.weight_drop,
-            recipe.word_dropout,
-            recipe.activation_penalty,
+            recipe.input_dropout, recipe.dropout, recipe.weight_drop, recipe.activation_penalty
         )
         if isinstance(network.output, SampledOutput):
             network.output.choose_negatives(corpus.counts, recipe.samples)

@@ -35,6 +35,7 @@ class FullOutput(Output):
             normalisers = self.softmax.normalise(x[part], kind, training_seed=seed + part.start)
             log_probs[part] -= normalisers.log_sums
             dxs.append(self.softmax.backward(normalisers, scale, seed + part.start))
+        self.weight.derived.clear()  # the weights are about to change, and the memory is wanted
         dx = dxs[0] if len(dxs) == 1 else np.concatenate(dxs)
         self.softmax.logits_backward(x, targets, np.full(len(x), -scale, np.float32), dx)
         return log_probs, dx
