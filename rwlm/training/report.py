@@ -68,11 +68,12 @@ class Report:
 
     def validated(self, progress: Progress, perplexity: float, best: bool) -> None:
         loss, speed = progress.loss_sum / progress.loss_count, self._speed()
+        pace = f"{speed:,} tokens/s, " if speed else ""  # the first update is not timed
         self.event(
             "validation",
             progress,
             f"epoch {round(progress.step / self._per_epoch, 3):g}: loss {loss:.3f}, "
-            f"dev perplexity {perplexity:.2f}, {speed:,} tokens/s, {progress.seconds:.0f} s",
+            f"dev perplexity {perplexity:.2f}, {pace}{progress.seconds:.0f} s",
             loss=loss,
             dev_perplexity=perplexity,
             tokens_per_second=speed,

@@ -49,7 +49,7 @@ _WORRYING_OOV_RATE = 0.05
     type=click.FloatRange(0, 100),
     default=0.0,
     metavar="RATE",
-    help="Learn from the text already scored (dynamic evaluation), at a rate such as 0.2.",
+    help="Learn from the text already scored (dynamic evaluation), at a rate such as 0.1.",
 )
 @options.shard
 @options.as_json
