@@ -1,7 +1,5 @@
 """The matrix product."""
 
-import numpy as np
-
 from rwlm.arrays import Floats
 from rwlm.kernels.jit import kernel, subkernel
 from rwlm.kernels.maths import filled
@@ -20,7 +18,7 @@ def multiply(team: int, left: Packed, right: Packed, bias: Floats, out: Floats, 
 
     `bias` is optional. Each entry is summed in one order, whatever the shape or the thread count.
     """
-    multiply_from(team, left, right, bias, out, add, np.bool_(False))
+    multiply_from(team, left, right, bias, out, add, False)
 
 
 @subkernel
