@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -61,15 +62,16 @@ class Runs:
                 arguments += [] if isinstance(value, bool) else [str(value)]
         return arguments
 
-    def start(self, name="m", launcher=(), stderr=subprocess.PIPE, **options):
-        command = [*launcher, sys.executable, "-m", "rwlm", *self.arguments(name, **options)]
+    def start(self, name="m", launcher=(), stderr=subprocess.PIPE, until=None, **options):
+        """With `until`, returns once that file exists, and while the run is still going."""
+        module = ["tests.dawdling", self.out / until] if until else ["rwlm"]
+        command = [*launcher, sys.executable, "-m", *module, *self.arguments(name, **options)]
         environment = {**os.environ, "PYTHONPATH": str(ROOT)}
-        return subprocess.Popen(command, env=environment, stderr=stderr, text=True)
-
-    def wait_for(self, name, process):
-        while not (self.out / name).exists():
+        process = subprocess.Popen(command, env=environment, stderr=stderr, text=True)
+        while until and not (self.out / until).exists():
             assert process.poll() is None, process.communicate()
             time.sleep(0.002)
+        return process
 
     def files(self):
         return {path.name: path.is_file() and path.read_bytes() for path in self.out.iterdir()}
@@ -113,6 +115,7 @@ def room_for(size):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
-        yield
+        with mock.patch.object(sys, "dont_write_bytecode", True):  # it would be left cut short
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -50,8 +50,7 @@ def test_sigterm_and_kill_lose_nothing_and_a_second_writer_is_refused(runs):
     runs.train("whole", epochs=12)
     for ending, waited in (signal.SIGTERM, "m.checkpoint"), (signal.SIGKILL, "m"):
         (runs.out / "m").unlink(missing_ok=True)
-        process = runs.start(**options)
-        runs.wait_for(waited, process)
+        process = runs.start(until=waited, **options)
         process.send_signal(signal.SIGSTOP)
         try:
             with pytest.raises(RwlmError, match="another run is training it"):
@@ -168,10 +167,10 @@ def test_divergence_is_noticed_at_once_and_taken_back(runs, monkeypatch, caplog,
 
 
 def test_going_back_to_the_start_equals_starting_with_the_lower_rate(runs):
-    runs.train(learning_rate=64.0)
+    runs.train(learning_rate=64.0, precision="float32")
     lowered = runs.events("rollback")[-1]
     assert lowered["step"] == 0
-    runs.train("lower", learning_rate=lowered["learning_rate"])
+    runs.train("lower", learning_rate=lowered["learning_rate"], precision="float32")
     np.testing.assert_equal(runs.weights(), runs.weights("lower"))
 
 

@@ -48,8 +48,7 @@ def test_a_run_is_stopped_and_resumed_on_other_numbers_of_ranks(runs):
     options = EXACT | {"context": "stream", "resume": True, "epochs": 8}
     runs.train("alone", **options)
     interrupt(runs, 10, **options)
-    process = on_ranks(runs, 2, checkpoint_minutes=1e-9, **options)
-    runs.wait_for("m", process)
+    process = on_ranks(runs, 2, until="m", checkpoint_minutes=1e-9, **options)
     process.send_signal(signal.SIGTERM)
     assert "--resume continues" in process.communicate(timeout=300)[1]
     runs.train(**options)

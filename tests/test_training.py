@@ -145,7 +145,8 @@ def test_the_config_file_is_never_an_output(runs, tmp_path):
 
 
 def test_a_model_is_written_through_a_link_and_keeps_its_permissions(runs, tmp_path):
-    (real := tmp_path / "real").touch(0o640)
+    (real := tmp_path / "real").touch()
+    real.chmod(0o640)
     (runs.out / "m").symlink_to(real)
     runs.train(overwrite=True)
     assert (runs.out / "m").is_symlink() and os.stat(real).st_mode & 0o777 == 0o640

@@ -41,15 +41,18 @@ def write_container(
 
 
 def read_container(
-    path: PathLike, kind: str, version: int
+    path: PathLike, kind: str, version: int, copies: int = 1
 ) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """The header and tensors of a file of this kind, in this format version or an earlier one."""
-    return _load(path, kind, version, dict)
+    """The header and tensors of a file of this kind, in this format version or an earlier one.
+
+    It is refused unless there is memory for this many `copies` of the tensors.
+    """
+    return _load(path, kind, version, copies, dict)
 
 
 def open_container(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], Tensors]:
     """The same, but each tensor is read when it is asked for, so that only one is in memory."""
-    return _load(path, kind, version, lambda tensors: tensors)
+    return _load(path, kind, version, 0, lambda tensors: tensors)
 
 
 class _StoredTensors(Tensors):
@@ -69,7 +72,7 @@ class _StoredTensors(Tensors):
 
 
 def _load(
-    path: PathLike, kind: str, version: int, hold: Callable[[Tensors], Held]
+    path: PathLike, kind: str, version: int, copies: int, hold: Callable[[Tensors], Held]
 ) -> tuple[dict[str, Any], Held]:
     try:
         recognised = is_container(path)
@@ -80,8 +83,7 @@ def _load(
             f"{path}: is not an rwlm {kind}",
             hint="Check the order of the arguments. Other programs' models need `rwlm import`.",
         )
-    if kind == "model":  # its tensors, and the network that they are copied into
-        require_memory(2 * os.path.getsize(path), f"{path}: loading it")
+    require_memory(copies * os.path.getsize(path), f"{path}: loading it")
     try:
         stored = safe_open(path, "numpy")
         header = json.loads(stored.metadata()[_KEY])

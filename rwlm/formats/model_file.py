@@ -43,7 +43,7 @@ def write_model(path: PathLike, model: StoredModel) -> None:
 
 
 def read_model(path: PathLike) -> StoredModel:
-    return model_from_tensors(path, *read_container(path, "model", VERSION))
+    return model_from_tensors(path, *read_container(path, "model", VERSION, copies=2))
 
 
 def model_to_tensors(model: StoredModel) -> tuple[dict[str, Any], Tensors]:

@@ -50,10 +50,6 @@ class Parameter:
         self._stand_in = stand_in
         self.derived.clear()
 
-    def rows_in(self, flat: Floats) -> Floats:
-        """This parameter's part, as a matrix, of any buffer that is laid out like the values."""
-        return flat[self.span].reshape(self.height, -1)
-
     @cached_property
     def all_rows(self) -> Ids:
         return np.arange(self.height, dtype=np.int32)
@@ -121,14 +117,8 @@ class Parameters:
         self.size = -(-parameter.span.stop // _ALIGNMENT) * _ALIGNMENT
         return parameter
 
-    def zeros(self) -> Floats:
-        """A buffer laid out like the values. It takes up memory only where it is written."""
-        require_memory(4 * self.size, f"each copy of {self.size:,} parameters")
-        raw = np.zeros(self.size + _ALIGNMENT, np.float32)
-        return raw[-(raw.ctypes.data // 4) % _ALIGNMENT :][: self.size]
-
     def allocate(self) -> None:
-        self.values, self.grads = self.zeros(), self.zeros()
+        self.values, self.grads = aligned_zeros(self.size), aligned_zeros(self.size)
         for parameter in self:
             parameter.value = self.values[parameter.span].reshape(parameter.shape)
             parameter.grad = self.grads[parameter.span].reshape(parameter.shape)
@@ -152,6 +142,13 @@ class Parameters:
 
     def __getitem__(self, name: str) -> Parameter:
         return self._named[name]
+
+
+def aligned_zeros(size: int) -> Floats:
+    """They start on a cache line, and take up memory only where they are written."""
+    require_memory(4 * size, f"each copy of {size:,} parameters")
+    raw = np.zeros(size + _ALIGNMENT, np.float32)
+    return raw[-(raw.ctypes.data // 4) % _ALIGNMENT :][:size]
 
 
 def uniform(limit: float) -> Initialiser:

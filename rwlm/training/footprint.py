@@ -29,7 +29,7 @@ def check_memory(network: Network, recipe: Recipe, corpus: Corpus) -> None:
 def training_bytes(network: Network, recipe: Recipe, corpus: Corpus, ranks: int = 1) -> float:
     """For one process. The corpus's ids are in a mapped file, and need no memory of their own."""
     tokens = max(min(recipe.batch_size * recipe.sequence_length, len(corpus)), recipe.batch_size)
-    floats: float = 0
+    floats: float = network.parameters.size  # a model or a checkpoint that is read back
     moments = (recipe.optimizer == "adamw") + (recipe.momentum > 0)
     for parameter in network.parameters:
         rows = 2 * tokens + recipe.samples if parameter.is_compact else parameter.height

@@ -16,7 +16,7 @@ from rwlm.kernels import updates
 from rwlm.kernels.packing import NO_ROWS
 from rwlm.kernels.rows import TASK_ROWS
 from rwlm.kernels.team import leader
-from rwlm.nn.parameters import Parameter, Parameters
+from rwlm.nn.parameters import Parameter, Parameters, aligned_zeros
 
 Timing = tuple[int, Ids, Ids, Doubles, tuple[float, float]]  # the update kernels' first arguments
 
@@ -26,9 +26,15 @@ def gradient_norm(parameters: Parameters) -> float:
     for parameter in parameters:
         rows = parameter.places
         totals = np.empty(-(-len(rows) // TASK_ROWS))
-        updates.sum_squares(leader(), rows, parameter.rows_in(parameters.grads), totals)
+        updates.sum_squares(leader(), rows, parameter.grad.reshape(parameter.height, -1), totals)
         total += totals.sum()
     return math.sqrt(total)
+
+
+def _zeros_like(parameter: Parameter, names: list[str]) -> dict[str, Floats]:
+    return {
+        name: aligned_zeros(parameter.value.size).reshape(parameter.height, -1) for name in names
+    }
 
 
 class Optimiser(ABC):
@@ -73,9 +79,6 @@ class Optimiser(ABC):
         own = [array.reshape(parameter.height, -1) for array in (parameter.value, parameter.grad)]
         return own + [self.state.get(f"{parameter.name}.{name}", NO_ROWS) for name in moments]
 
-    def zeros_like(self, parameter: Parameter, names: list[str]) -> dict[str, Floats]:
-        return {name: parameter.rows_in(self.parameters.zeros()) for name in names}
-
     def has_momentum(self, parameter: Parameter) -> bool:
         return self.momentum > 0 and not parameter.is_table
 
@@ -89,7 +92,7 @@ class Optimiser(ABC):
 
 class SGD(Optimiser):
     def new_moments(self, parameter: Parameter) -> dict[str, Floats]:
-        return self.zeros_like(parameter, ["velocity"] * self.has_momentum(parameter))
+        return _zeros_like(parameter, ["velocity"] * self.has_momentum(parameter))
 
     def update(self, parameter: Parameter, timing: Timing, rate: float, factor: float) -> None:
         value, grad, velocity = self.arrays(parameter, "velocity")
@@ -110,7 +113,7 @@ class AdamW(Optimiser):
     def new_moments(self, parameter: Parameter) -> dict[str, Floats]:
         if parameter.is_table:
             return {"square": np.zeros(parameter.height, np.float32)}
-        return self.zeros_like(parameter, ["square"] + ["mean"] * self.has_momentum(parameter))
+        return _zeros_like(parameter, ["square"] + ["mean"] * self.has_momentum(parameter))
 
     def update(self, parameter: Parameter, timing: Timing, rate: float, factor: float) -> None:
         value, grad, mean, square = self.arrays(parameter, "mean", "square")
