@@ -1,9 +1,10 @@
-"""Rescoring the real 100-best lists of examples/asr.
+"""Rescoring the real 100-best lists of examples/asr, or the JSONL lists that LISTS names.
 
 PyTorch only scores the hypotheses, from word ids in memory. rwlm is timed up to the best
 transcripts: from lists in memory, and from the compressed file.
 """
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -15,7 +16,7 @@ from rwlm.formats.nbest.lists import NBest
 from rwlm.tasks.loading import open_model
 from rwlm.tasks.nbest import rescore_lists
 
-LISTS = ROOT / "examples/asr/nbest.jsonl.gz"
+LISTS = os.environ.get("LISTS", ROOT / "examples/asr/nbest.jsonl.gz")
 SOURCES = ("memory", "a file")
 
 
