@@ -15,6 +15,7 @@ from rwlm.kernels.product import multiply
 from rwlm.kernels.target import LANES
 from rwlm.kernels.team import leader, seat_number, share
 from rwlm.nn import products
+from rwlm.nn.parameters import Parameters, constant
 
 TOLERANCE = {Kind.FLOAT32: 1e-6, Kind.INT16: 1e-4, Kind.INT8: 5e-3}
 KINDS = list(Kind)[: 1 + target.HAS_INT16_PRODUCTS + target.HAS_INT8_PRODUCTS]
@@ -47,6 +48,26 @@ def test_products_of_every_shape(kind):
         multiply(leader(), left, right, bias, out, True)
         assert (abs(out - 1 - bias - exact) <= bound + 1e-6).all()
         assert (guarded[-32:] == 1).all()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("kind", KINDS)
+def test_gradients_of_narrow_weights_over_many_tokens(kind, threads):
+    rng, parameters = np.random.default_rng(0), Parameters()
+    dz, *xs = (rng.standard_normal((7001, width), np.float32) for width in (35, 5, 21))
+    inputs = [(parameters.add(f"w{x.shape}", (35, x.shape[1]), constant(0)), x) for x in xs]
+    bias = parameters.add("b", (35,), constant(0))
+    parameters.allocate()
+    rwlm.set_threads(threads)
+    try:
+        for _ in range(2):
+            products.add_affine_gradients(dz, inputs, bias, kind)
+    finally:
+        rwlm.set_threads(None)
+    np.testing.assert_allclose(bias.touch() / 2, dz.sum(axis=0, dtype=np.float64), atol=1e-2)
+    for weight, x in inputs:
+        exact = dz.T.astype(np.float64) @ x
+        np.testing.assert_allclose(weight.touch() / 2, exact, atol=TOLERANCE[kind] * 1500)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -6,10 +6,16 @@ from rwlm.arrays import Floats, Ids, even_runs
 from rwlm.kernels import packing, pool, rows
 from rwlm.kernels.packing import NO_DITHER, NOTHING, Kind, Packed
 from rwlm.kernels.product import multiply
+from rwlm.kernels.target import LANES
 from rwlm.kernels.team import leader
+from rwlm.kernels.threads import thread_count
+from rwlm.kernels.weight_gradients import sum_by_tokens
 from rwlm.nn.parameters import Parameter
 
 _GRADIENT_TOKENS = 1024  # in one product: its panels stay in cache, and its int8 scales fit closely
+_NARROW_WEIGHTS = (
+    2**17
+)  # numbers, up to which threads share the tokens of a gradient, not its columns
 
 
 def as_left(x: Floats, kind: Kind) -> Packed:
@@ -18,10 +24,13 @@ def as_left(x: Floats, kind: Kind) -> Packed:
     return packed
 
 
+def _dither_key(dtype: np.dtype) -> int:
+    return 1 if dtype == Kind.INT8.left else NO_DITHER  # gradients have long tails
+
+
 def _columns(x: Floats, dtype: np.dtype, sums: Floats = NOTHING) -> Packed:
     packed = packing.empty_panels(dtype, x.shape[1], len(x))
-    key = 1 if dtype == Kind.INT8.left else NO_DITHER  # gradients have long tails
-    packing.pack_columns(leader(), x, NOTHING, x.shape[1], packed, sums, key)
+    packing.pack_columns(leader(), x, NOTHING, x.shape[1], packed, sums, _dither_key(dtype))
     return packed
 
 
@@ -65,11 +74,36 @@ def add_affine_gradients(
 ) -> None:
     """For z = bias + the sum of x @ weight.T over the (weight, x) in `inputs`."""
     count = max(1, round(len(dz) / _GRADIENT_TOKENS))
+    if count >= thread_count() > 1 and 0 < sum(w.value.size for w, _ in inputs) <= _NARROW_WEIGHTS:
+        _add_narrow_gradients(dz, inputs, bias, kind, -(-count // thread_count()))
+        return
     for tokens in even_runs(len(dz), count):
         left = _columns(dz[tokens], kind.left, NOTHING if bias is None else bias.touch())
         for weight, x in inputs:
             right = _columns(x[tokens], kind.right)
             multiply(leader(), left, right, NOTHING, weight.grad, weight.claim())
+
+
+def _add_narrow_gradients(
+    dz: Floats,
+    inputs: list[tuple[Parameter, Floats]],
+    bias: Parameter | None,
+    kind: Kind,
+    runs: int,
+) -> None:
+    """Each thread takes this many runs of tokens, and their results are added up."""
+    tasks, (weights, xs) = thread_count(), zip(*inputs, strict=True)
+    widths, depth = (dz.shape[1], max(x.shape[1] for x in xs)), -(-len(dz) // (tasks * runs))
+    left, right = (
+        packing.empty_panels(dtype, tasks * -(-width // LANES) * LANES, depth)
+        for dtype, width in zip((kind.left, kind.right), widths, strict=True)
+    )
+    parts = tuple(pool.empty((tasks, *weight.shape)) for weight in weights)
+    sums = np.zeros((tasks, dz.shape[1]), np.float32)
+    sum_by_tokens(leader(), dz, xs, runs, _dither_key(kind.left), (left, right), parts, sums)
+    for parameter, part in zip((*weights, bias), (*parts, sums), strict=True):
+        if parameter is not None:
+            parameter.touch()[:] += part.sum(axis=0)
 
 
 def gather(source: Floats, chosen: Ids) -> Floats:
