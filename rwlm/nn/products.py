@@ -13,9 +13,8 @@ from rwlm.kernels.weight_gradients import sum_by_tokens
 from rwlm.nn.parameters import Parameter
 
 _GRADIENT_TOKENS = 1024  # in one product: its panels stay in cache, and its int8 scales fit closely
-_NARROW_WEIGHTS = (
-    2**17
-)  # numbers, up to which threads share the tokens of a gradient, not its columns
+# Up to this many numbers, threads share the tokens of a gradient and not its columns.
+_NARROW_WEIGHTS = 2**17
 
 
 def as_left(x: Floats, kind: Kind) -> Packed:

@@ -103,7 +103,7 @@ class AdamW(Optimiser):
     """Word tables follow `updates.rms_by_row`.
 
     Decoupled decay amounts to a penalty in proportion to the size of the gradients. That would hold
-    back the frequent words, which need it least, and cost about 5% in perplexity.
+    back the frequent words, which need it least, and cost 3 to 6% in perplexity.
     """
 
     BETA2, TABLE_BETA2 = 0.99, 0.999

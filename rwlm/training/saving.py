@@ -23,9 +23,8 @@ class Saver:
     def __init__(self, trainer: Trainer, outputs: Outputs, settings: dict[str, Any]) -> None:
         self._trainer, self._outputs, self._settings = trainer, outputs, settings
         self._ranks, self._parameters = trainer.ranks, trainer.model.network.parameters
-        self._start: BufferedRandom | None = (
-            None  # the starting weights, until there is a checkpoint
-        )
+        # The starting weights, until there is a checkpoint
+        self._start: BufferedRandom | None = None
         self.notes: dict[str, Any] = {}
 
     def begin(self, resume: bool) -> Progress | None:
